@@ -1,0 +1,44 @@
+workspace(name = "halyard")
+
+load("//tools/build:repositories.bzl", "python_rules_stand_in", "system_libraries")
+
+# Bazel would download these three unless they are defined first.
+local_repository(
+    name = "rules_cc",
+    path = "/usr/share/bazel/rules/cc",
+)
+
+local_repository(
+    name = "bazel_skylib",
+    path = "/usr/share/bazel/tools/skylib",
+)
+
+python_rules_stand_in(name = "rules_python")
+
+system_libraries(
+    name = "system",
+    # Libraries that ship no pkg-config file.
+    link_flags = {"onednn": ["-ldnnl"]},
+    pkg_config = {
+        "absl": [
+            "absl_cleanup",
+            "absl_flat_hash_map",
+            "absl_flat_hash_set",
+            "absl_random_random",
+            "absl_statusor",
+            "absl_str_format",
+            "absl_strings",
+            "absl_synchronization",
+            "absl_time",
+        ],
+        "grpc": ["grpc++"],
+        "gtest": ["gmock_main"],
+        "highway": ["libhwy"],
+        "json": ["nlohmann_json"],
+        "openssl": ["libcrypto"],
+        "protobuf": ["protobuf"],
+        "rocksdb": ["rocksdb"],
+        "xxhash": ["libxxhash"],
+        "zlib": ["zlib"],
+    },
+)

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "base/clock.h"
+#include "base/status.h"
+
+namespace halyard {
+
+// Bounds one wait for another role, and says from time to time what is awaited.
+class Patience {
+ public:
+  explicit Patience(double limit_seconds, double quiet_seconds = 2)
+      : limit_(limit_seconds), next_report_(quiet_seconds) {}
+
+  // Call it while waiting. `awaited` names who, where and why. Past the limit it returns kDeadlineExceeded.
+  absl::Status Check(absl::FunctionRef<std::string()> awaited);
+
+  double seconds() const { return waited_.Seconds(); }
+
+ private:
+  Stopwatch waited_;
+  double limit_;
+  double next_report_;
+};
+
+}  // namespace halyard

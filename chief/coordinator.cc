@@ -1,0 +1,116 @@
+#include "chief/coordinator.h"
+
+#include <unistd.h>
+
+#include "base/console.h"
+#include "base/hash.h"
+#include "base/machine.h"
+
+namespace halyard {
+
+Coordinator::Coordinator(proto::Cluster cluster, Security security, Credential credential)
+    : cluster_(std::move(cluster)),
+      security_(std::move(security)),
+      credential_(std::move(credential)),
+      incarnation_(UniqueId()),
+      roster_(cluster_, [this](const HostHandle& host) { OnRosterChange(host); }) {}
+
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster cluster, const Security& security) {
+  Credential credential;
+  if (!security.insecure) {
+    RETURN_IF_ERROR(CreateCredentialFile(security.credential_file));
+    ASSIGN_OR_RETURN(credential, ReadCredentialFile(security.credential_file));
+  }
+  ASSIGN_OR_RETURN(Address address, AddressOf(cluster, {Role::kChief, 0}));
+  auto coordinator = std::make_unique<Coordinator>(std::move(cluster), security, credential);
+  Coordinator* self = coordinator.get();
+  ASSIGN_OR_RETURN(
+      self->server_,
+      In("the chief",
+         StreamServer::Start(address, credential,
+                             {{kAttachMethod, [self](Stream& stream) { return self->roster_.Attach(stream); }},
+                              {kDataMethod, [self](Stream& stream) { return self->SendData(stream); }}})));
+  address.port = self->server_->port();
+  self->cluster_.mutable_cluster()->set_chief(0, address.Text());
+  const auto share_data = [self](const proto::LocalRequest& request, Descriptor) -> absl::StatusOr<Descriptor> {
+    ASSIGN_OR_RETURN(const Dataset* dataset, self->FindData(request.dataset_fingerprint()));
+    return dataset->descriptor().Duplicate();
+  };
+  ASSIGN_OR_RETURN(self->local_server_, LocalServer::Start(self->incarnation_, share_data));
+  return coordinator;
+}
+
+absl::Status Coordinator::Launch(const InProcessHosts& in_process) {
+  if (cluster_.launch() != proto::Cluster::local) return absl::OkStatus();
+  if (cluster_.transport() == proto::Cluster::in_process) {
+    in_process_hosts_ = std::jthread([=, this] { roster_.Abandon(in_process(cluster_, credential_)); });
+    return absl::OkStatus();
+  }
+  for (const Member& member : HostsOf(cluster_))
+    RETURN_IF_ERROR(In(member.Name(), CheckCanListen(*AddressOf(cluster_, member))));
+  const std::string flag = security_.insecure ? "--insecure" : "--credential=" + security_.credential_file.string();
+  const std::lock_guard lock(mutex_);
+  launcher_ = std::make_unique<Launcher>(cluster_, std::vector{flag},
+                                         [this](const absl::Status& cause) { roster_.Abandon(cause); });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ChiefContext> Coordinator::Assemble(JobData data, const Path& job_folder) {
+  {
+    const std::lock_guard lock(mutex_);
+    data_ = std::move(data);
+    job_folder_ = job_folder;
+  }
+  RETURN_IF_ERROR(roster_.WaitForEveryone());
+  const std::lock_guard lock(mutex_);
+  WriteRoles();
+  return ChiefContext{cluster_, roster_, *data_, incarnation_};
+}
+
+void Coordinator::Dismiss(const absl::Status& status) {
+  if (launcher_) launcher_->StopRestarting();
+  roster_.Dismiss(status,
+                  /*wait_for_latecomers=*/cluster_.launch() != proto::Cluster::local || in_process_hosts_.joinable());
+  // While the server is still up, so that a child that is just starting hears the status and does not report a loss.
+  std::unique_lock lock(mutex_);
+  const std::unique_ptr<Launcher> launcher = std::move(launcher_);
+  lock.unlock();
+}
+
+absl::StatusOr<const Dataset*> Coordinator::FindData(const std::string& fingerprint) {
+  const std::lock_guard lock(mutex_);
+  const Dataset* dataset = data_ ? data_->Find(fingerprint) : nullptr;
+  if (dataset == nullptr) return Failure("the chief has no such data");
+  return dataset;
+}
+
+absl::Status Coordinator::SendData(Stream& stream) {
+  proto::DataRequest request;
+  RETURN_IF_ERROR(stream.Receive(request));
+  ASSIGN_OR_RETURN(const Dataset* dataset, FindData(request.fingerprint()));
+  const auto bytes = std::as_bytes(dataset->bytes());
+  for (const Range piece : Range{0, std::ssize(bytes)}.Pieces(kPayloadBytes)) {
+    RETURN_IF_ERROR(stream.Send(request, bytes.subspan(piece.begin, piece.size())));
+  }
+  return absl::OkStatus();
+}
+
+void Coordinator::OnRosterChange(const HostHandle& host) {
+  const std::lock_guard lock(mutex_);
+  if (host.lost() && launcher_) launcher_->Replace(host.member(), host.hello().pid());
+  WriteRoles();
+}
+
+void Coordinator::WriteRoles() {
+  if (!job_folder_) return;
+  Json roles = Json::array({{{"role", "chief"}, {"index", 0}, {"host", HostName()}, {"pid", getpid()}}});
+  for (const auto& host : roster_.Present()) {
+    const proto::Hello& hello = host->hello();
+    roles.push_back(
+        {{"role", hello.role()}, {"index", hello.index()}, {"host", hello.host_name()}, {"pid", hello.pid()}});
+  }
+  const absl::Status written = WriteJsonFile(*job_folder_ / "roles.json", roles, Durability::kProcessCrash);
+  if (!written.ok()) Warn(absl::StrCat("warning: ", written.message()));
+}
+
+}  // namespace halyard

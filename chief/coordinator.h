@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "chief/launcher.h"
+#include "chief/topology.h"
+#include "rpc/local_socket.h"
+
+namespace halyard {
+
+// How roles prove that they belong to the cluster.
+struct Security {
+  Path credential_file;
+  bool insecure = false;
+};
+
+// Runs a cluster's ps and workers on threads of this process, until the chief dismisses them.
+using InProcessHosts = std::function<absl::Status(const proto::Cluster&, const Credential&)>;
+
+// The chief's presence in its cluster: its servers, its roster and, for a local launch, its children.
+class Coordinator {
+ public:
+  static absl::StatusOr<std::unique_ptr<Coordinator>> Listen(proto::Cluster cluster, const Security& security);
+
+  Coordinator(proto::Cluster cluster, Security security, Credential credential);
+
+  const proto::Cluster& cluster() const { return cluster_; }
+
+  // Starts the hosts if the launch is local. Bad input if one of their ports is busy.
+  absl::Status Launch(const InProcessHosts& in_process);
+
+  // Offers the data to hosts, keeps the folder's roles.json current, and waits for every host.
+  absl::StatusOr<ChiefContext> Assemble(JobData data, const Path& job_folder);
+
+  // Makes every host exit with this status. Call it before destruction.
+  void Dismiss(const absl::Status& status);
+
+ private:
+  absl::StatusOr<const Dataset*> FindData(const std::string& fingerprint);
+  absl::Status SendData(Stream& stream);
+  void OnRosterChange(const HostHandle& host);
+  void WriteRoles();
+
+  proto::Cluster cluster_;
+  const Security security_;
+  const Credential credential_;
+  const std::string incarnation_;
+  Roster roster_;
+
+  // Guards the three below.
+  std::mutex mutex_;
+  std::optional<JobData> data_;
+  std::optional<Path> job_folder_;
+  std::unique_ptr<Launcher> launcher_;
+
+  std::jthread in_process_hosts_;
+  // Last, so that their handlers end before anything that they use.
+  std::unique_ptr<LocalServer> local_server_;
+  std::unique_ptr<StreamServer> server_;
+};
+
+}  // namespace halyard

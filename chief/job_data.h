@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "data/dataset.h"
+#include "data/schedule.h"
+#include "nn/model.h"
+#include "proto/job.pb.h"
+
+namespace halyard {
+
+// A job's data, as the chief read it.
+struct JobData {
+  Dataset train;
+  std::optional<Dataset> validation;
+
+  static absl::StatusOr<JobData> Read(const proto::Data& data);
+
+  std::string Fingerprint() const;
+
+  // Null if neither has that fingerprint.
+  const Dataset* Find(const std::string& fingerprint) const;
+
+  DataSchedule ScheduleFor(const proto::Job& job) const;
+
+  // The training step of one slot. Bad input if the model does not fit itself or the data, labels included.
+  absl::StatusOr<Model> ModelFor(const proto::Job& job) const;
+};
+
+}  // namespace halyard

@@ -1,0 +1,72 @@
+#include "chief/job_difference.h"
+
+#include <algorithm>
+#include <set>
+
+#include "job/json_path.h"
+#include "job/proto_json.h"
+
+namespace halyard {
+namespace {
+
+bool IsFree(const std::string& path) {
+  return path.starts_with("topology.") || path.starts_with("checkpoint.") || path == "tune.parallel_trials";
+}
+
+bool IsBudget(const std::string& path) {
+  return path == "training.epochs" || path == "training.max_steps" || path == "training.max_seconds" ||
+         path == "tune.max_trials";
+}
+
+std::string Shown(const Json& value) { return value.is_null() ? "not set" : JsonText(value).substr(0, 120); }
+
+}  // namespace
+
+void InheritDefaults(const proto::Job& stored, proto::Job& given) {
+  proto::Training& training = *given.mutable_training();
+  if (stored.training().mode() == training.mode()) {
+    if (!training.has_slots() && stored.training().has_slots()) training.set_slots(stored.training().slots());
+    if (!training.has_max_staleness() && stored.training().has_max_staleness()) {
+      training.set_max_staleness(stored.training().max_staleness());
+    }
+  }
+  if (!given.topology().has_threads_per_replica() && stored.topology().has_threads_per_replica()) {
+    given.mutable_topology()->set_threads_per_replica(stored.topology().threads_per_replica());
+  }
+}
+
+JobDifference CompareJobs(const proto::Job& stored, const proto::Job& given, bool same_data) {
+  proto::Job completed = given;
+  InheritDefaults(stored, completed);
+  std::map<std::string, Json> before = Flatten(ToJson(stored));
+  std::map<std::string, Json> after = Flatten(ToJson(completed));
+  std::set<std::string> paths;
+  bool budget_removed = false;
+  for (const auto& [path, value] : before)
+    budget_removed |= IsBudget(*paths.insert(path).first) && !after.contains(path);
+  for (const auto& [path, value] : after) paths.insert(path);
+
+  JobDifference difference;
+  if (!same_data) difference.conflicts.emplace_back("data: its content differs");
+  for (const std::string& path : paths) {
+    const Json& was = before[path];
+    const Json& is = after[path];
+    if (was == is || IsFree(path) || (same_data && path.starts_with("data."))) continue;
+    // A new limit can only shorten the job, unless it takes another's place.
+    if (IsBudget(path) && (was.is_null() ? budget_removed : is.is_null() || was < is)) {
+      difference.larger_budget = true;
+    } else {
+      difference.conflicts.push_back(absl::StrCat(path, ": ", Shown(was), " -> ", Shown(is)));
+    }
+  }
+  const auto order = [](const proto::Job& job) {
+    std::vector<std::string> names;
+    for (const proto::Layer& layer : job.model().layers()) names.push_back(layer.name());
+    return names;
+  };
+  if (difference.conflicts.empty() && order(stored) != order(given))
+    difference.conflicts.emplace_back("model.layers: their order differs");
+  return difference;
+}
+
+}  // namespace halyard

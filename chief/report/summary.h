@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+
+namespace halyard {
+
+// What a job prints at its end, from its result.json: for a study, the table of trials, the winner, and
+// `train_command` followed by the winner's job file.
+std::string Summary(const Json& result, const Path& folder, const std::string& train_command);
+
+// "learning_rate 0.00123  units 64", with each path cut to the shortest end that tells it from the others.
+std::string ParametersText(const Json& parameters);
+
+}  // namespace halyard

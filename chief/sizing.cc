@@ -1,0 +1,98 @@
+#include "chief/sizing.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "job/cluster.h"
+
+namespace halyard {
+namespace {
+
+// Below these, splitting the work costs more than it gains.
+constexpr int kLeastExamplesPerWorker = 32;
+constexpr double kLeastFlopsPerThread = 10e6;
+
+int ParallelTrials(const proto::Job& job) { return job.has_tune() ? job.tune().parallel_trials() : 1; }
+
+}  // namespace
+
+proto::Cluster ClusterFor(const proto::Job& job, int cores) {
+  const proto::Topology& topology = job.topology();
+  const int room = std::max(1, cores / std::max(1, topology.threads_per_replica()));
+  int trials = 1;
+  if (job.has_tune()) {
+    const int fitting = std::max(1, room / std::max(1, topology.workers()));
+    trials =
+        std::min(job.tune().max_trials(), job.tune().has_parallel_trials() ? job.tune().parallel_trials() : fitting);
+  }
+  const int useful =
+      job.training().has_slots() ? job.training().slots() : job.training().batch_size() / kLeastExamplesPerWorker;
+  const int workers = topology.has_workers() ? topology.workers() : std::max(1, std::min(room / trials, useful));
+  return LocalCluster(topology.has_ps() ? topology.ps() * trials : 1, workers * trials);
+}
+
+absl::Status FitTopology(const proto::Cluster& cluster, proto::Job& job) {
+  const int ps = cluster.cluster().ps_size();
+  const int workers = cluster.cluster().worker_size();
+  proto::Topology& topology = *job.mutable_topology();
+  if (topology.ps() > ps || topology.workers() > workers) {
+    const bool lacks_ps = topology.ps() > ps;
+    return BadInput("topology.", lacks_ps ? "ps" : "workers", " is ", lacks_ps ? topology.ps() : topology.workers(),
+                    ", but the cluster has ", lacks_ps ? Count(ps, "ps") : Count(workers, "worker"));
+  }
+  if (job.has_tune()) {
+    proto::Tune& tune = *job.mutable_tune();
+    const int fitting = std::min(workers / std::max(1, topology.workers()), tune.max_trials());
+    tune.set_parallel_trials(tune.has_parallel_trials() ? std::min(tune.parallel_trials(), fitting) : fitting);
+  }
+  if (!topology.has_workers()) topology.set_workers(workers / ParallelTrials(job));
+  if (!topology.has_ps()) topology.set_ps(std::max(std::min(ps, 1), ps / ParallelTrials(job)));
+  return absl::OkStatus();
+}
+
+void FitTraining(proto::Job& job) {
+  proto::Training& training = *job.mutable_training();
+  if (training.mode() == proto::Training::sync) {
+    if (!training.has_slots()) training.set_slots(job.topology().workers());
+  } else if (!training.has_max_staleness()) {
+    training.set_max_staleness(4 * job.topology().workers());
+  }
+}
+
+int ReplicasOf(const proto::Job& job) {
+  const int workers = job.topology().workers();
+  return job.training().has_slots() ? std::min(workers, job.training().slots()) : workers;
+}
+
+int ThreadsPerReplica(const proto::Job& job, const std::vector<proto::Hello>& workers, double flops) {
+  const size_t busy = std::min<size_t>(workers.size(), ReplicasOf(job) * ParallelTrials(job));
+  std::map<std::string, int> busy_by_machine;
+  for (size_t i = 0; i < busy; ++i) ++busy_by_machine[workers[i].machine()];
+  double threads = flops / kLeastFlopsPerThread;
+  for (size_t i = 0; i < busy; ++i)
+    threads = std::min<double>(threads, workers[i].cores() / busy_by_machine[workers[i].machine()]);
+  return std::max(1.0, threads);
+}
+
+std::vector<std::string> SizingNotes(const proto::Cluster& cluster, const proto::Job& asked, const proto::Job& job) {
+  std::vector<std::string> notes;
+  const int trials = ParallelTrials(job);
+  if (std::min(asked.tune().parallel_trials(), asked.tune().max_trials()) > trials) {
+    notes.push_back(absl::StrCat("tune.parallel_trials is ", asked.tune().parallel_trials(),
+                                 ", but the cluster has room for ", trials));
+  }
+  const int idle_ps = std::max(0, cluster.cluster().ps_size() - job.topology().ps() * trials);
+  const int idle_workers = cluster.cluster().worker_size() - job.topology().workers() * trials;
+  if (idle_ps + idle_workers > 0) {
+    notes.push_back(
+        absl::StrCat("the topology leaves ", Count(idle_ps, "ps"), " and ", Count(idle_workers, "worker"), " idle"));
+  }
+  if (const int spares = job.topology().workers() - ReplicasOf(job); spares > 0) {
+    notes.push_back(absl::StrCat("training.slots is ", job.training().slots(), ", which leaves ",
+                                 Count(spares, "worker"), " spare"));
+  }
+  return notes;
+}
+
+}  // namespace halyard

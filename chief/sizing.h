@@ -1,0 +1,32 @@
+// The fixed rules that fit a job to a cluster. They use no timing, so a job is sized the same way every time.
+#pragma once
+
+#include <vector>
+
+#include "base/status.h"
+#include "proto/cluster.pb.h"
+#include "proto/control.pb.h"
+#include "proto/job.pb.h"
+
+namespace halyard {
+
+// For a job with no cluster file: its topology times its parallel trials, or else enough to fill `cores`.
+proto::Cluster ClusterFor(const proto::Job& job, int cores);
+
+// Fills in topology.ps, topology.workers and tune.parallel_trials. Bad input if the topology can never fit.
+absl::Status FitTopology(const proto::Cluster& cluster, proto::Job& job);
+
+// Fills in training.slots or training.max_staleness, for a job that is not a study.
+void FitTraining(proto::Job& job);
+
+// How many workers of one topology train. The others are spares.
+int ReplicasOf(const proto::Job& job);
+
+// Shares each machine's cores evenly among its busy workers, and gives no replica more threads than a step of
+// `flops` can use. `workers` are the cluster's, by index.
+int ThreadsPerReplica(const proto::Job& job, const std::vector<proto::Hello>& workers, double flops);
+
+// What the user should know about hosts and trials that the sizing leaves idle. `asked` is the job before sizing.
+std::vector<std::string> SizingNotes(const proto::Cluster& cluster, const proto::Job& asked, const proto::Job& job);
+
+}  // namespace halyard

@@ -1,0 +1,109 @@
+#include "host/host.h"
+
+#include <unistd.h>
+
+#include "absl/strings/match.h"
+#include "base/console.h"
+#include "base/hash.h"
+#include "base/machine.h"
+#include "base/patience.h"
+#include "host/task_table.h"
+#include "rpc/outcome.h"
+
+namespace halyard {
+namespace {
+
+constexpr double kRedialSeconds = 0.1;
+
+std::string Advice(const absl::Status& failure) {
+  const std::string cause(failure.message());
+  const bool refused = absl::StrContains(cause, "andshake") || absl::StrContains(cause, "Socket closed");
+  return refused ? cause + "; if it is running, give this role the chief's credential file, or --insecure to both"
+                 : cause;
+}
+
+}  // namespace
+
+Host::Host(const proto::Cluster& cluster, const Credential& credential)
+    : cluster_(cluster),
+      chief_(*AddressOf(cluster, {Role::kChief, 0})),
+      credential_(credential),
+      incarnation_(UniqueId()),
+      data_(chief_, credential) {}
+
+absl::StatusOr<std::unique_ptr<Host>> Host::Start(const proto::Cluster& cluster, const Address& address,
+                                                  const Credential& credential) {
+  auto host = std::make_unique<Host>(cluster, credential);
+  ShardServer* shards = &host->shards_;
+  ASSIGN_OR_RETURN(host->server_, StreamServer::Start(address, credential, {{kLinkMethod, [shards](Stream& stream) {
+                                                                               return shards->ServeStream(stream);
+                                                                             }}}));
+  ASSIGN_OR_RETURN(host->local_server_,
+                   LocalServer::Start(host->incarnation_, [shards](const auto& request, const Descriptor& segment) {
+                     return shards->ServeSharedMemory(request.join(), segment);
+                   }));
+  return host;
+}
+
+proto::Hello Host::HelloAs(const Member& member) const {
+  proto::Hello hello;
+  hello.set_protocol_version(kProtocolVersion);
+  hello.set_role(std::string(RoleName(member.role)));
+  hello.set_index(member.index);
+  hello.set_incarnation(incarnation_);
+  // Members that share this process share its server, whatever ports the cluster file gives them.
+  const int listed_port = AddressOf(cluster_, member)->port;
+  hello.set_port(listed_port != 0 ? listed_port : server_->port());
+  hello.set_host_name(HostName());
+  hello.set_pid(getpid());
+  hello.set_machine(MachineId());
+  hello.set_cores(UsableCores());
+  hello.set_memory_bytes(UsableMemoryBytes());
+  return hello;
+}
+
+absl::Status Host::Serve(const Member& member) {
+  const bool launched = cluster_.launch() == proto::Cluster::local;
+  for (Patience patience(cluster_.wait_seconds());; SleepSeconds(kRedialSeconds)) {
+    const std::unique_ptr<Stream> chief = Stream::Dial(chief_, credential_, kAttachMethod);
+    chief->Send(HelloAs(member)).IgnoreError();
+    proto::Command welcome;
+    absl::Status reached = chief->Receive(welcome);
+    if (welcome.has_exit()) return FromOutcome(welcome.exit());
+    if (reached.ok()) {
+      if (!launched) Say(absl::StrCat(member.Name(), " joined the chief at ", chief_.Text()));
+      // A launched role shares its chief's terminal, where the job's error is already shown.
+      if (const std::optional<absl::Status> status = Obey(*chief))
+        return launched ? absl::OkStatus() : In("the job ended", *status);
+      reached = Lost("the connection broke");
+      patience = Patience(cluster_.wait_seconds(), /*quiet_seconds=*/0);
+    }
+    if (launched) return In("lost the chief", reached);
+    RETURN_IF_ERROR(
+        patience.Check([&] { return absl::StrCat("the chief at ", chief_.Text(), " (", Advice(reached), ")"); }));
+  }
+}
+
+std::optional<absl::Status> Host::Obey(Stream& chief) {
+  std::mutex sending;
+  TaskTable tasks({.credential = credential_, .incarnation = incarnation_, .shards = &shards_}, data_,
+                  [&](const proto::Reply& reply) {
+                    const std::lock_guard lock(sending);
+                    chief.Send(reply).IgnoreError();
+                  });
+  for (proto::Command command; chief.Receive(command).ok();) {
+    if (command.has_exit()) return FromOutcome(command.exit());
+    tasks.Execute(std::exchange(command, {}));
+  }
+  return std::nullopt;
+}
+
+absl::Status ServeAllInProcess(const proto::Cluster& cluster, const Credential& credential) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Host> host, Host::Start(cluster, {"localhost", 0}, credential));
+  std::vector<std::jthread> members;
+  for (const Member& member : HostsOf(cluster))
+    members.emplace_back([&, member] { host->Serve(member).IgnoreError(); });
+  return absl::OkStatus();
+}
+
+}  // namespace halyard

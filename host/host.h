@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "job/cluster.h"
+#include "proto/control.pb.h"
+#include "ps/shard_server.h"
+#include "rpc/local_socket.h"
+#include "worker/data_cache.h"
+
+namespace halyard {
+
+// A long-lived process that holds whatever shards and replicas its chief places on it.
+class Host {
+ public:
+  // Listens at `address` for replicas.
+  static absl::StatusOr<std::unique_ptr<Host>> Start(const proto::Cluster& cluster, const Address& address,
+                                                     const Credential& credential);
+
+  Host(const proto::Cluster& cluster, const Credential& credential);
+
+  // Dials the chief as `member` and obeys it; returns the job's status, unless the chief launched this role. A chief
+  // that goes away is dialled again, within the cluster's wait_seconds, except by such a role. Several threads may each
+  // be a member.
+  absl::Status Serve(const Member& member);
+
+ private:
+  proto::Hello HelloAs(const Member& member) const;
+  // Returns the job's status, or nothing if the stream broke.
+  std::optional<absl::Status> Obey(Stream& chief);
+
+  const proto::Cluster cluster_;
+  const Address chief_;
+  const Credential credential_;
+  const std::string incarnation_;
+  DataCache data_;
+  ShardServer shards_;
+  std::unique_ptr<LocalServer> local_server_;
+  std::unique_ptr<StreamServer> server_;
+};
+
+// Every ps and worker of the cluster, as threads that share one Host.
+absl::Status ServeAllInProcess(const proto::Cluster& cluster, const Credential& credential);
+
+}  // namespace halyard

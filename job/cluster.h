@@ -1,0 +1,48 @@
+// Reads cluster files.
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+#include "proto/cluster.pb.h"
+
+namespace halyard {
+
+enum class Role { kChief, kPs, kWorker };
+
+absl::string_view RoleName(Role role);
+absl::StatusOr<Role> ParseRole(absl::string_view name);
+
+// One process of a cluster.
+struct Member {
+  Role role;
+  int index;
+
+  // "worker 1"
+  std::string Name() const;
+  auto operator<=>(const Member&) const = default;
+};
+
+struct Address {
+  // An IPv6 address keeps its brackets.
+  std::string host;
+  int port = 0;
+
+  static absl::StatusOr<Address> Parse(absl::string_view text);
+  std::string Text() const;
+  bool IsLoopback() const;
+};
+
+absl::StatusOr<proto::Cluster> LoadCluster(const Path& file);
+absl::StatusOr<proto::Cluster> ParseCluster(Json json, const Path& base);
+
+// A cluster that the chief starts itself, on any free ports.
+proto::Cluster LocalCluster(int ps, int workers);
+
+// The ps and then the workers.
+std::vector<Member> HostsOf(const proto::Cluster& cluster);
+
+// Bad input if the cluster has no such member.
+absl::StatusOr<Address> AddressOf(const proto::Cluster& cluster, Member member);
+
+}  // namespace halyard

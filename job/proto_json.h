@@ -1,0 +1,23 @@
+// Converts between JSON and the messages in proto/. Protobuf's own converter is unfit for files that people write:
+// it accepts repeated and misshapen fields, suggests no name, and prints 64-bit numbers as strings.
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include "base/json.h"
+
+namespace halyard {
+
+// Enforces names, types and each field's Limits. An error starts with the field's path. Null leaves a field unset.
+absl::Status FromJson(const Json& json, google::protobuf::Message& message);
+
+// The fields that are set, in the schema's order.
+Json ToJson(const google::protobuf::Message& message);
+
+// Writes shorthands out in full and makes file names absolute. Leaves what does not fit the schema to FromJson.
+void Expand(Json& json, const google::protobuf::Descriptor& schema, const Path& base);
+
+// Sets each unset field that has a default in the schema, in `message` and the messages that it holds.
+void FillSchemaDefaults(google::protobuf::Message& message);
+
+}  // namespace halyard

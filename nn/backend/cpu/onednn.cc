@@ -1,0 +1,220 @@
+#include "nn/backend/cpu/onednn.h"
+
+#include <dnnl.hpp>
+
+namespace halyard::cpu {
+
+using Desc = dnnl::memory::desc;
+using Dims = dnnl::memory::dims;
+using Tag = dnnl::memory::format_tag;
+
+struct ImageFormat {
+  Desc desc;
+};
+
+namespace {
+
+Desc Floats(const Dims& dims, Tag tag) { return {dims, dnnl::memory::data_type::f32, tag}; }
+
+const dnnl::engine& Engine() {
+  static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *engine;
+}
+
+dnnl::primitive_attr Attributes(bool relu = false) {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  if (relu) {
+    dnnl::post_ops tail;
+    tail.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
+    attributes.set_post_ops(tail);
+  }
+  return attributes;
+}
+
+struct Argument {
+  int role;
+  Desc desc;
+  Place place;
+};
+
+// Adds a step that runs a primitive. Absent arguments are left out, and scratch space comes from the arena.
+template <typename Primitive>
+void AddPrimitive(StepList& steps, const typename Primitive::primitive_desc& description,
+                  std::vector<Argument> arguments) {
+  if (const Desc scratch = description.scratchpad_desc(); scratch.get_size() > 0) {
+    arguments.push_back({DNNL_ARG_SCRATCHPAD, scratch, steps.NewBuffer(scratch.get_size())});
+  }
+  std::vector<Place> places;
+  std::vector<dnnl::memory> memories;
+  std::vector<dnnl_exec_arg_t> bound;
+  for (const Argument& argument : arguments) {
+    if (!argument.place.exists()) continue;
+    places.push_back(argument.place);
+    bound.push_back({argument.role, memories.emplace_back(argument.desc, Engine(), nullptr).get()});
+  }
+  steps.Add(places, [places, memories, bound, primitive = Primitive(description),
+                     stream = dnnl::stream(Engine())](Frame& frame) {
+    for (size_t i = 0; i < places.size(); ++i) dnnl_memory_set_data_handle(memories[i].get(), frame[places[i]]);
+    const dnnl_status_t status = dnnl_primitive_execute(primitive.get(), stream.get(), bound.size(), bound.data());
+    if (status != dnnl_success) frame.status.Update(Failure("oneDNN failed with status ", status));
+  });
+}
+
+void AddReorder(StepList& steps, const Desc& from, Place source, const Desc& to, Place target) {
+  AddPrimitive<dnnl::reorder>(steps, {Engine(), from, Engine(), to, Attributes()},
+                              {{DNNL_ARG_FROM, from, source}, {DNNL_ARG_TO, to, target}});
+}
+
+// [m, k] x [k, n] -> [m, n]. Tag::ba marks an operand that is stored transposed.
+void AddProduct(StepList& steps, const Product& size, Place left, Tag left_order, Place right, Tag right_order,
+                Place out, Place bias = {}, bool relu = false) {
+  const Desc a = Floats({size.rows, size.in}, left_order);
+  const Desc b = Floats({size.in, size.out}, right_order);
+  const Desc c = Floats({size.rows, size.out}, Tag::ab);
+  const Desc row = bias.exists() ? Floats({1, size.out}, Tag::ab) : Desc();
+  AddPrimitive<dnnl::matmul>(
+      steps, {{a, b, row, c}, Attributes(relu), Engine()},
+      {{DNNL_ARG_SRC, a, left}, {DNNL_ARG_WEIGHTS, b, right}, {DNNL_ARG_BIAS, row, bias}, {DNNL_ARG_DST, c, out}});
+}
+
+Format FormatOf(const Desc& image) {
+  return image == Floats(image.dims(), Tag::nhwc) ? nullptr : std::make_shared<ImageFormat>(ImageFormat{image});
+}
+
+Stored NewImage(StepList& steps, const Desc& image) {
+  return {steps.NewBuffer(image.get_size()), FormatOf(image), static_cast<int64_t>(image.get_size() / sizeof(float))};
+}
+
+// A convolution's operands, with their formats left to oneDNN.
+struct Convolution {
+  Convolution(int rows, const Window& w, bool has_bias)
+      : x(Floats({rows, w.in_channels, w.y.in, w.x.in}, Tag::any)),
+        y(Floats({rows, w.out_channels, w.y.out, w.x.out}, Tag::any)),
+        kernel(Floats({w.out_channels, w.in_channels, w.y.size, w.x.size}, Tag::any)),
+        keras_kernel(Floats(kernel.dims(), Tag::hwio)),
+        bias(has_bias ? Floats({w.out_channels}, Tag::x) : Desc()),
+        strides{w.y.stride, w.x.stride},
+        before{w.y.pad_before, w.x.pad_before},
+        after{w.y.pad_after, w.x.pad_after},
+        // A fixed rule, not a timing, so that runs are repeatable. Winograd's transforms pay for themselves from 32
+        // channels up, given enough 4 x 4 tiles.
+        suits_winograd(w.y.size == 3 && w.x.size == 3 && strides == Dims{1, 1} && w.in_channels >= 32 &&
+                       w.out_channels >= 32 && w.in_channels % 16 == 0 && w.out_channels % 16 == 0 &&
+                       std::min(w.y.out, w.x.out) >= 7 && int64_t{rows} * w.y.out * w.x.out >= 1024) {}
+
+  dnnl::convolution_forward::primitive_desc Forward(dnnl::algorithm algorithm, bool relu = false) const {
+    return {{dnnl::prop_kind::forward_training, algorithm, x, kernel, bias, y, strides, before, after},
+            Attributes(relu),
+            Engine(),
+            /*allow_empty=*/true};
+  }
+
+  // `describe` returns an empty description for an algorithm that this processor lacks.
+  template <typename Describe>
+  auto Choose(const Describe& describe) const {
+    if (suits_winograd) {
+      if (auto winograd = describe(dnnl::algorithm::convolution_winograd)) return winograd;
+    }
+    return describe(dnnl::algorithm::convolution_direct);
+  }
+
+  // The kernel is small beside the images, so it is reordered anew in each step.
+  Place KernelAs(StepList& steps, const Desc& wanted, Place variable) const {
+    const Place copy = steps.NewBuffer(wanted.get_size());
+    AddReorder(steps, keras_kernel, variable, wanted, copy);
+    return copy;
+  }
+
+  Desc x, y, kernel, keras_kernel, bias;
+  Dims strides, before, after;
+  bool suits_winograd;
+};
+
+}  // namespace
+
+int ChannelBlock(const ImageFormat& format) {
+  if (format.desc == Floats(format.desc.dims(), Tag::nChw16c)) return 16;
+  return format.desc == Floats(format.desc.dims(), Tag::nChw8c) ? 8 : 0;
+}
+
+absl::Status OneDnn::Guard(absl::FunctionRef<void()> build) {
+  try {
+    build();
+    return absl::OkStatus();
+  } catch (const dnnl::error& error) {
+    return Failure("oneDNN: ", error.what());
+  }
+}
+
+Stored OneDnn::In(const Format& format, Copies& tensor) {
+  for (const Stored& copy : tensor) {
+    if (format && copy.format ? format->desc == copy.format->desc : format == copy.format) return copy;
+  }
+  const Stored original = tensor[0];
+  const Desc plain = Floats((format ? format : original.format)->desc.dims(), Tag::nhwc);
+  const Desc wanted = format ? format->desc : plain;
+  const Stored copy = NewImage(steps_, wanted);
+  AddReorder(steps_, original.format ? original.format->desc : plain, original.place, wanted, copy.place);
+  return tensor.emplace_back(copy);
+}
+
+void OneDnn::Dense(const Product& product, Place x, Place kernel, Place bias, bool relu, Place y) {
+  AddProduct(steps_, product, x, Tag::ab, kernel, Tag::ab, y, bias, relu);
+}
+
+void OneDnn::DenseInputGradient(const Product& product, Place dy, Place kernel, Place dx) {
+  AddProduct(steps_, {product.rows, product.out, product.in}, dy, Tag::ab, kernel, Tag::ba, dx);
+}
+
+void OneDnn::DenseKernelGradient(const Product& product, Place x, Place dy, Place dkernel) {
+  AddProduct(steps_, {product.in, product.rows, product.out}, x, Tag::ba, dy, Tag::ab, dkernel);
+}
+
+Stored OneDnn::Conv(int rows, const Window& window, Copies& x, Place kernel, Place bias, bool relu) {
+  const Convolution c(rows, window, bias.exists());
+  const auto chosen = c.Choose([&](dnnl::algorithm algorithm) { return c.Forward(algorithm, relu); });
+  Stored y = NewImage(steps_, chosen.dst_desc());
+  AddPrimitive<dnnl::convolution_forward>(
+      steps_, chosen,
+      {{DNNL_ARG_SRC, chosen.src_desc(), In(FormatOf(chosen.src_desc()), x).place},
+       {DNNL_ARG_WEIGHTS, chosen.weights_desc(), c.KernelAs(steps_, chosen.weights_desc(), kernel)},
+       {DNNL_ARG_BIAS, c.bias, bias},
+       {DNNL_ARG_DST, chosen.dst_desc(), y.place}});
+  return y;
+}
+
+Stored OneDnn::ConvInputGradient(int rows, const Window& window, Copies& dy, Place kernel) {
+  const Convolution c(rows, window, false);
+  const auto chosen = c.Choose([&](dnnl::algorithm algorithm) {
+    return dnnl::convolution_backward_data::primitive_desc(
+        {algorithm, c.x, c.kernel, c.y, c.strides, c.before, c.after}, Attributes(), Engine(), c.Forward(algorithm),
+        true);
+  });
+  Stored dx = NewImage(steps_, chosen.diff_src_desc());
+  AddPrimitive<dnnl::convolution_backward_data>(
+      steps_, chosen,
+      {{DNNL_ARG_DIFF_DST, chosen.diff_dst_desc(), In(FormatOf(chosen.diff_dst_desc()), dy).place},
+       {DNNL_ARG_WEIGHTS, chosen.weights_desc(), c.KernelAs(steps_, chosen.weights_desc(), kernel)},
+       {DNNL_ARG_DIFF_SRC, chosen.diff_src_desc(), dx.place}});
+  return dx;
+}
+
+void OneDnn::ConvKernelGradient(int rows, const Window& window, Copies& x, Copies& dy, Place dkernel, Place dbias) {
+  const Convolution c(rows, window, dbias.exists());
+  const auto chosen = c.Choose([&](dnnl::algorithm algorithm) {
+    return dnnl::convolution_backward_weights::primitive_desc(
+        {algorithm, c.x, c.kernel, c.bias, c.y, c.strides, c.before, c.after}, Attributes(), Engine(),
+        c.Forward(algorithm), true);
+  });
+  const Place blocked = steps_.NewBuffer(chosen.diff_weights_desc().get_size());
+  AddPrimitive<dnnl::convolution_backward_weights>(
+      steps_, chosen,
+      {{DNNL_ARG_SRC, chosen.src_desc(), In(FormatOf(chosen.src_desc()), x).place},
+       {DNNL_ARG_DIFF_DST, chosen.diff_dst_desc(), In(FormatOf(chosen.diff_dst_desc()), dy).place},
+       {DNNL_ARG_DIFF_WEIGHTS, chosen.diff_weights_desc(), blocked},
+       {DNNL_ARG_DIFF_BIAS, c.bias, dbias}});
+  AddReorder(steps_, chosen.diff_weights_desc(), blocked, c.keras_kernel, dkernel);
+}
+
+}  // namespace halyard::cpu

@@ -1,0 +1,53 @@
+// Matrix products and convolutions. This is the only code that knows oneDNN's interface.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "nn/backend/cpu/step_list.h"
+
+namespace halyard::cpu {
+
+// An order of an image's values that a convolution prefers. Null means the graph's own order.
+struct ImageFormat;
+using Format = std::shared_ptr<const ImageFormat>;
+
+// A tensor as it lies in memory.
+struct Stored {
+  Place place;
+  Format format;
+  // With any padding, which is zero.
+  int64_t floats = 0;
+};
+
+// The channels that lie together in an image stored as [example][channel block][y][x][channel], or 0 if `format` is
+// not of that kind.
+int ChannelBlock(const ImageFormat& format);
+
+// A tensor and the copies of it in other formats that steps have needed so far. The first is the original.
+using Copies = std::vector<Stored>;
+
+// Adds steps to a list. Its methods throw what oneDNN throws; Guard turns that into a status.
+class OneDnn {
+ public:
+  explicit OneDnn(StepList& steps) : steps_(steps) {}
+
+  static absl::Status Guard(absl::FunctionRef<void()> build);
+
+  // The copy in `format`, made now if there is none.
+  Stored In(const Format& format, Copies& tensor);
+
+  void Dense(const Product& product, Place x, Place kernel, Place bias, bool relu, Place y);
+  void DenseInputGradient(const Product& product, Place dy, Place kernel, Place dx);
+  void DenseKernelGradient(const Product& product, Place x, Place dy, Place dkernel);
+
+  // The first two return a new tensor in the format that suits them.
+  Stored Conv(int rows, const Window& window, Copies& x, Place kernel, Place bias, bool relu);
+  Stored ConvInputGradient(int rows, const Window& window, Copies& dy, Place kernel);
+  void ConvKernelGradient(int rows, const Window& window, Copies& x, Copies& dy, Place dkernel, Place dbias);
+
+ private:
+  StepList& steps_;
+};
+
+}  // namespace halyard::cpu

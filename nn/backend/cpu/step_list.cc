@@ -1,0 +1,56 @@
+#include "nn/backend/cpu/step_list.h"
+
+#include "base/machine.h"
+
+// From libgomp. Its header is GCC's own, which the linter cannot read.
+extern "C" void omp_set_num_threads(int threads);
+
+namespace halyard::cpu {
+
+float* Frame::operator[](Place place) const {
+  if (!place.exists()) return nullptr;
+  if (place.storage == Storage::kActivation) return arena.data<float>(plan.offset(place.at));
+  return (place.storage == Storage::kGradient ? gradients : const_cast<float*>(variables)) + place.at;
+}
+
+void StepList::Add(const std::vector<Place>& uses, std::function<void(Frame&)> step) {
+  for (const Place place : uses) {
+    if (place.exists() && place.storage == Storage::kActivation) plan_.Use(place.at, steps_.size());
+  }
+  steps_.push_back(std::move(step));
+}
+
+void StepList::AddLoop(const std::vector<Place>& uses, int64_t count, int64_t floats,
+                       std::function<void(const Frame&, int64_t, int64_t)> body) {
+  constexpr int64_t kFloatsWorthThreads = 32768;
+  if (threads_ == 1 || floats < kFloatsWorthThreads) {
+    Add(uses, [count, body = std::move(body)](const Frame& frame) { body(frame, 0, count); });
+    return;
+  }
+  Add(uses, [count, parts = threads_, body = std::move(body)](const Frame& frame) {
+#pragma omp parallel for schedule(static)
+    for (int part = 0; part < parts; ++part) body(frame, count * part / parts, count * (part + 1) / parts);
+  });
+}
+
+absl::Status StepList::Allocate() {
+  ASSIGN_OR_RETURN(arena_, Mapping::Allocate(plan_.Place()));
+  return absl::OkStatus();
+}
+
+void StepList::EnterThread() const {
+  // OpenMP's threads are started from this one, and inherit its floating-point mode.
+  FlushDenormals();
+  omp_set_num_threads(threads_);
+}
+
+absl::StatusOr<Score> StepList::Run(const Batch& batch, const float* variables, float* gradients,
+                                    GradientsReady ready) {
+  EnterThread();
+  Frame frame = {batch, variables, gradients, ready, arena_, plan_};
+  for (const auto& step : steps_) step(frame);
+  RETURN_IF_ERROR(frame.status);
+  return frame.score;
+}
+
+}  // namespace halyard::cpu

@@ -1,0 +1,70 @@
+#include "optim/update.h"
+
+#include <algorithm>
+
+// Highway compiles the rest of this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "optim/update.cc"
+#include <hwy/foreach_target.h>  // Before highway.h.
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace halyard::HWY_NAMESPACE {
+namespace {
+
+// The last two gradients are summed inside the rule's loop, so the usual one or two need no pass of their own.
+template <typename Rule, bool kTwo>
+void ApplyRule(UpdateRule rule, const float* __restrict first, const float* __restrict second, const Planes& planes,
+               int64_t begin, int64_t count) {
+  float* __restrict values = planes[0] + begin;
+  float* __restrict a = planes[std::min(Rule::kStatePlanes, 1)] + begin;
+  float* __restrict b = planes[Rule::kStatePlanes] + begin;
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    Rule::Apply(rule, kTwo ? first[i] + second[i] : first[i], values[i], a[i], b[i]);
+  }
+}
+
+template <typename Rule>
+void SumAndApply(const UpdateRule& rule, std::span<const float* const> gradients, const Planes& planes, int64_t begin,
+                 int64_t end) {
+  if (gradients.size() == 1) {
+    ApplyRule<Rule, false>(rule, gradients[0] + begin, nullptr, planes, begin, end - begin);
+    return;
+  }
+  constexpr int64_t kTile = 2048;
+  alignas(64) float tile[kTile];
+  for (int64_t at = begin; at < end; at += kTile) {
+    const int64_t count = std::min(kTile, end - at);
+    const float* sum = gradients[0] + at;
+    for (const float* gradient : gradients.subspan(1, gradients.size() - 2)) {
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) tile[i] = sum[i] + gradient[at + i];
+      sum = tile;
+    }
+    ApplyRule<Rule, true>(rule, sum, gradients.back() + at, planes, at, count);
+  }
+}
+
+void UpdateRange(const UpdateRule& rule, std::span<const float* const> gradients, const Planes& planes, int64_t begin,
+                 int64_t end) {
+  WithRule(rule.kind, [&](auto type) { SumAndApply<decltype(type)>(rule, gradients, planes, begin, end); });
+}
+
+}  // namespace
+}  // namespace halyard::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace halyard {
+
+HWY_EXPORT(UpdateRange);
+
+void Update(const UpdateRule& rule, std::span<const float* const> gradients, const Planes& planes, int64_t begin,
+            int64_t end) {
+  HWY_DYNAMIC_DISPATCH(UpdateRange)(rule, gradients, planes, begin, end);
+}
+
+}  // namespace halyard
+#endif

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "ps/segments.h"
+#include "ps/shard_server.h"
+#include "rpc/credential.h"
+
+namespace halyard {
+
+// A replica's way to one shard: the interface of all transports. The calls that return nothing only start their
+// work, so that shards work side by side; Wait finishes it and reports any failure.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  // Hands over a finished part of a gradient buffer. A shard that shares the replica's memory has it already.
+  virtual void Stage(int /*buffer*/, Range /*part*/) {}
+  // After the next Wait, the shard has all that was staged.
+  virtual void Confirm() {}
+
+  // Async: after the next Wait, the update is applied.
+  virtual void Mark(int64_t step, int buffers) = 0;
+
+  // After the next Wait, the replica's variables hold the shard's, with at least `step` updates.
+  virtual void Pull(int64_t step) = 0;
+
+  virtual absl::Status Wait() = 0;
+
+  // See Shard::Admit.
+  virtual absl::StatusOr<int64_t> Admit(int64_t end) = 0;
+
+  // Ends a wait in progress, after LinkEnd::cancelled is set. Any thread may call it.
+  virtual void Interrupt() = 0;
+};
+
+// The replica's end of a link. All that it refers to outlives the link.
+struct LinkEnd {
+  const proto::Sharding& sharding;
+  int shard;
+  int replica;
+  const Segment& gradients;
+  Mapping& variables;
+  const std::atomic<bool>& cancelled;
+
+  Range range() const { return RangeOf(sharding.shards(shard)); }
+  proto::Join JoinRequest() const;
+};
+
+absl::StatusOr<std::unique_ptr<Link>> LinkInProcess(const LinkEnd& end, ShardServer& server);
+
+// kNotFound if the shard is on another host.
+absl::StatusOr<std::unique_ptr<Link>> LinkBySharedMemory(const LinkEnd& end);
+
+absl::StatusOr<std::unique_ptr<Link>> LinkByGrpc(const LinkEnd& end, const Credential& credential);
+
+inline proto::Join LinkEnd::JoinRequest() const {
+  proto::Join join;
+  join.set_topology(sharding.topology());
+  join.set_shard(shard);
+  join.set_replica(replica);
+  return join;
+}
+
+}  // namespace halyard

@@ -1,0 +1,123 @@
+// The transports that copy nothing in a sync step: the shard reads the replica's gradients, and the replica the
+// shard's variables, where they lie.
+#include <cstring>
+
+#include "ps/client/link.h"
+#include "rpc/local_socket.h"
+
+namespace halyard {
+namespace {
+
+class MemoryLink : public Link {
+ public:
+  explicit MemoryLink(const LinkEnd& end) : end_(end), map_(end.sharding, end.shard) {}
+
+  absl::Status Map(const Descriptor& shard_segment) {
+    ASSIGN_OR_RETURN(shard_memory_, Mapping::View(shard_segment, 0, map_.size()));
+    if (end_.sharding.async()) return absl::OkStatus();
+    return end_.variables.Overlay(end_.range().begin * sizeof(float), shard_segment, end_.range().bytes());
+  }
+
+  void Pull(int64_t step) override { pull_ = step; }
+
+  absl::Status Wait() override {
+    if (!pull_) return absl::OkStatus();
+    RETURN_IF_ERROR(Await(updates(), *std::exchange(pull_, std::nullopt)));
+    // Async variables change at any moment, and both passes of a step must see the same ones.
+    if (end_.sharding.async()) {
+      std::memcpy(end_.variables.data<float>() + end_.range().begin, shard_memory_.data(), end_.range().bytes());
+    }
+    return absl::OkStatus();
+  }
+
+  void Interrupt() override {
+    updates().Wake();
+    answer().answered.Wake();
+  }
+
+ protected:
+  const Counter& updates() const { return *shard_memory_.data<Counter>(map_.updates()); }
+  const Answer& answer() const { return *shard_memory_.data<Answer>(map_.answer(end_.replica)); }
+
+  absl::Status Await(const Counter& counter, uint32_t target) const {
+    return counter.WaitFor(target, end_.cancelled) ? absl::OkStatus() : Lost("the topology is closed");
+  }
+
+  const LinkEnd end_;
+
+ private:
+  const ShardSegmentMap map_;
+  Mapping shard_memory_;
+  std::optional<int64_t> pull_;
+};
+
+// Calls the shard, so the update runs on the thread of the replica that marks last.
+class InProcessLink : public MemoryLink {
+ public:
+  InProcessLink(const LinkEnd& end, std::shared_ptr<Shard> shard) : MemoryLink(end), shard_(std::move(shard)) {}
+
+  void Mark(int64_t step, int buffers) override { marked_.Update(shard_->Mark(end_.replica, step, buffers)); }
+  absl::Status Wait() override { return marked_.ok() ? MemoryLink::Wait() : marked_; }
+  absl::StatusOr<int64_t> Admit(int64_t end) override { return shard_->Admit(end_.replica, end); }
+
+  void Interrupt() override {
+    shard_->Close();
+    MemoryLink::Interrupt();
+  }
+
+ private:
+  std::shared_ptr<Shard> shard_;
+  absl::Status marked_;
+};
+
+// Posts requests in the replica's segment, where a thread of the shard's process waits for them.
+class SharedMemoryLink : public MemoryLink {
+ public:
+  using MemoryLink::MemoryLink;
+
+  void Mark(int64_t step, int buffers) override { Post(Request::Kind::kMark, step, buffers); }
+
+  absl::Status Wait() override {
+    if (end_.sharding.async()) RETURN_IF_ERROR(Await(answer().answered, posted_));
+    return MemoryLink::Wait();
+  }
+
+  absl::StatusOr<int64_t> Admit(int64_t end) override {
+    Post(Request::Kind::kAdmit, end, 0);
+    RETURN_IF_ERROR(Wait());
+    return answer().batch;
+  }
+
+ private:
+  void Post(Request::Kind kind, int64_t step, int buffers) {
+    Request& request = *end_.gradients.memory().data<Request>(ReplicaSegmentMap::request(end_.shard));
+    request.kind = kind;
+    request.step = step;
+    request.buffers = buffers;
+    request.posted.Set(++posted_);
+  }
+
+  uint32_t posted_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Link>> LinkInProcess(const LinkEnd& end, ShardServer& server) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<Shard> shard, server.Find(end.sharding.topology(), end.shard));
+  RETURN_IF_ERROR(shard->Join(end.replica, &end.gradients.descriptor()).status());
+  auto link = std::make_unique<InProcessLink>(end, shard);
+  RETURN_IF_ERROR(link->Map(shard->segment().descriptor()));
+  return link;
+}
+
+absl::StatusOr<std::unique_ptr<Link>> LinkBySharedMemory(const LinkEnd& end) {
+  proto::LocalRequest request;
+  *request.mutable_join() = end.JoinRequest();
+  ASSIGN_OR_RETURN(const Descriptor segment, AskLocally(end.sharding.shards(end.shard).host().incarnation(), request,
+                                                        &end.gradients.descriptor()));
+  auto link = std::make_unique<SharedMemoryLink>(end);
+  RETURN_IF_ERROR(link->Map(segment));
+  return link;
+}
+
+}  // namespace halyard

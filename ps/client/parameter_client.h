@@ -1,0 +1,70 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "proto/cluster.pb.h"
+#include "ps/client/link.h"
+
+namespace halyard {
+
+// What a process brings to its links.
+struct LinkContext {
+  proto::Cluster::Transport transport = proto::Cluster::automatic;
+  Credential credential;
+  // This process's, and its own shards.
+  std::string incarnation;
+  ShardServer* shards = nullptr;
+};
+
+// One replica's view of all shards, as one flat buffer of variables and one of gradients for each of its slots. It
+// knows no model. A step is Pull, then write and Stage each gradient, then Commit; in async mode Admit comes first.
+// One thread uses it, except for Cancel.
+class ParameterClient {
+ public:
+  ParameterClient(proto::Sharding sharding, int replica) : sharding_(std::move(sharding)), replica_(replica) {}
+
+  absl::Status Connect(const LinkContext& context);
+
+  const proto::Sharding& sharding() const { return sharding_; }
+  int replica() const { return replica_; }
+  int buffers() const { return BuffersOf(sharding_, replica_); }
+
+  // The replica's own from one Pull to its next Commit.
+  const float* variables() const { return variables_.data<float>(); }
+  float* gradients(int buffer) const;
+
+  // The next batch before `end`, or kNoBatch. It may wait for other replicas, to bound staleness.
+  absl::StatusOr<int64_t> Admit(int64_t end) { return links_[0]->Admit(end); }
+
+  // Waits until every shard has applied at least `step` updates.
+  absl::Status Pull(int64_t step);
+
+  // Says that a gradient is final from this position to its end. Positions fall within a step.
+  void Stage(int buffer, int64_t from);
+
+  // Gives the first `buffers` gradients to the step. In async mode it returns once they are applied.
+  absl::Status Commit(int64_t step, int buffers);
+
+  // Makes calls in progress or to come fail.
+  void Cancel();
+
+ private:
+  absl::StatusOr<std::unique_ptr<Link>> OpenLink(int shard, const LinkContext& context);
+  absl::Status WaitForAll();
+
+  const proto::Sharding sharding_;
+  const int replica_;
+  Segment gradients_;
+  Mapping variables_;
+  // For each buffer, where its staged part begins.
+  std::vector<int64_t> staged_from_;
+  // Sync: the step whose variables the replica has.
+  int64_t pulled_step_ = -1;
+  std::atomic<bool> cancelled_ = false;
+  // Guards the list against Cancel while it grows.
+  std::mutex links_mutex_;
+  std::vector<std::unique_ptr<Link>> links_;
+};
+
+}  // namespace halyard

@@ -1,0 +1,170 @@
+// One suite for every transport, against real sockets and segments.
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/random.h"
+#include "base/testing.h"
+#include "ps/client/parameter_client.h"
+#include "rpc/local_socket.h"
+
+namespace halyard {
+namespace {
+
+class Transport : public testing::TestWithParam<proto::Cluster::Transport> {
+ protected:
+  Transport() {
+    context_ = {.transport = GetParam(), .incarnation = UniqueId(), .shards = &shards_};
+    grpc_ =
+        StreamServer::Start({"localhost", 0}, {}, {{kLinkMethod, [this](Stream& s) { return shards_.ServeStream(s); }}})
+            .value();
+    local_ =
+        LocalServer::Start(context_.incarnation, [this](const proto::LocalRequest& request, const Descriptor& segment) {
+          return shards_.ServeSharedMemory(request.join(), segment);
+        }).value();
+  }
+
+  ~Transport() override { shards_.Close(sharding_.topology()); }
+
+  // Plain SGD at rate 1 on `size` zeros.
+  void StandUp(int64_t size, int shards, int replicas, int slots, std::optional<int> max_staleness = {}) {
+    shards_.Close(sharding_.topology());
+    proto::ShardSpec spec;
+    spec.add_variables()->add_shape(size);
+    spec.mutable_optimizer()->set_learning_rate(1);
+    spec.set_max_staleness(max_staleness.value_or(0));
+    spec.set_threads(2);
+    sharding_.Clear();
+    sharding_.set_topology(UniqueId());
+    sharding_.set_replicas(replicas);
+    sharding_.set_slots(slots);
+    sharding_.set_async(max_staleness.has_value());
+    for (const Range range : Layout(spec.variables()).Partition(shards, 1)) {
+      proto::Sharding::Shard& shard = *sharding_.add_shards();
+      shard.set_begin(range.begin);
+      shard.set_end(range.end);
+      shard.mutable_host()->set_address(absl::StrCat("localhost:", grpc_->port()));
+      shard.mutable_host()->set_incarnation(context_.incarnation);
+    }
+    *spec.mutable_sharding() = sharding_;
+    for (int index = 0; index < sharding_.shards_size(); ++index) {
+      spec.set_index(index);
+      ASSERT_OK(shards_.Create(spec));
+    }
+  }
+
+  void OnEachReplica(const std::function<void(ParameterClient&)>& body) {
+    std::vector<std::jthread> threads(sharding_.replicas());
+    for (int replica = 0; replica < sharding_.replicas(); ++replica) {
+      threads[replica] = std::jthread([&, replica] {
+        ParameterClient client(sharding_, replica);
+        ASSERT_OK(client.Connect(context_));
+        body(client);
+      });
+    }
+  }
+
+  ShardServer shards_;
+  LinkContext context_;
+  proto::Sharding sharding_;
+  std::unique_ptr<StreamServer> grpc_;
+  std::unique_ptr<LocalServer> local_;
+};
+
+// Depends on the variable, so a stale or torn pull would show.
+float Gradient(int step, int slot, int64_t position, float variable) {
+  return RandomUnit32(RandomBits(step, slot), position) + variable / 4;
+}
+
+TEST_P(Transport, SyncStepsSumSlotsInOrderOnAnyTopology) {
+  constexpr int kSize = 3 * kBlockFloats + 64;
+  constexpr int kSlots = 3;
+  constexpr int kSteps = 6;
+  const auto filled_slots = [](int step) { return step == 4 ? 1 : kSlots; };
+  std::vector<float> expected(kSize);
+  for (int step = 0; step < kSteps; ++step) {
+    for (int i = 0; i < kSize; ++i) {
+      float sum = 0;
+      for (int slot = 0; slot < filled_slots(step); ++slot) sum += Gradient(step, slot, i, expected[i]);
+      expected[i] -= sum;
+    }
+  }
+  for (const auto& [shards, replicas] : {std::pair{1, 1}, {3, 2}, {2, 3}}) {
+    StandUp(kSize, shards, replicas, kSlots);
+    OnEachReplica([&, count = replicas](ParameterClient& client) {
+      for (int step = 0; step < kSteps; ++step) {
+        ASSERT_OK(client.Pull(step));
+        int buffer = 0;
+        for (int slot = client.replica(); slot < filled_slots(step); slot += count, ++buffer) {
+          for (int i = kSize - 1; i >= 0; --i) {
+            client.gradients(buffer)[i] = Gradient(step, slot, i, client.variables()[i]);
+            if (i % 10000 == 1) client.Stage(buffer, i);
+          }
+        }
+        ASSERT_OK(client.Commit(step, buffer));
+      }
+      ASSERT_OK(client.Pull(kSteps));
+      EXPECT_TRUE(std::equal(expected.begin(), expected.end(), client.variables()));
+    });
+  }
+}
+
+TEST_P(Transport, CarriesAShardLargerThanAMessage) {
+  constexpr int kSize = 5 << 20;
+  StandUp(kSize, 1, 1, 1);
+  OnEachReplica([&](ParameterClient& client) {
+    for (int i = 0; i < kSize; ++i) client.gradients(0)[i] = i;
+    ASSERT_OK(client.Commit(0, 1));
+    ASSERT_OK(client.Pull(1));
+    int right = 0;
+    for (int i = 0; i < kSize; ++i) right += client.variables()[i] == -i;
+    EXPECT_EQ(right, kSize);
+  });
+}
+
+TEST_P(Transport, AsyncAppliesEachBatchOnceWithinTheStalenessBound) {
+  constexpr int kBatches = 60;
+  constexpr int kBound = 2;
+  StandUp(2 * kBlockFloats, 2, 4, 4, kBound);
+  OnEachReplica([&](ParameterClient& client) {
+    // Position 0 of each shard counts updates, and position 1 + b those of batch b.
+    for (int64_t batch = client.Admit(kBatches).value(); batch != kNoBatch; batch = client.Admit(kBatches).value()) {
+      ASSERT_OK(client.Pull(0));
+      const float pulled = client.variables()[kBlockFloats];
+      if (client.replica() == 0) SleepSeconds(0.005);
+      std::fill_n(client.gradients(0), 2 * kBlockFloats, 0.0F);
+      for (const int64_t at : {0L, 1 + batch, kBlockFloats, kBlockFloats + 1 + batch}) client.gradients(0)[at] = -1;
+      ASSERT_OK(client.Commit(batch, 1));
+      ASSERT_OK(client.Pull(0));
+      EXPECT_LE(client.variables()[kBlockFloats] - pulled - 1, kBound);
+    }
+    ASSERT_OK(client.Pull(kBatches));
+    for (const float* shard : {client.variables(), client.variables() + kBlockFloats}) {
+      EXPECT_THAT(std::vector(shard + 1, shard + 1 + kBatches), testing::Each(1));
+    }
+  });
+}
+
+TEST_P(Transport, CancelEndsAWaitForAMissingReplica) {
+  StandUp(64, 1, 2, 2);
+  ParameterClient client(sharding_, 0);
+  ASSERT_OK(client.Connect(context_));
+  ASSERT_OK(client.Commit(0, 1));
+  const std::jthread canceller([&] {
+    SleepSeconds(0.02);
+    client.Cancel();
+  });
+  EXPECT_TRUE(absl::IsUnavailable(client.Pull(1)));
+}
+
+TEST_P(Transport, AReplicaOfAClosedTopologyCannotJoin) {
+  StandUp(64, 1, 1, 1);
+  shards_.Close(sharding_.topology());
+  EXPECT_FALSE(ParameterClient(sharding_, 0).Connect(context_).ok());
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Transport,
+                         testing::Values(proto::Cluster::in_process, proto::Cluster::shared_memory,
+                                         proto::Cluster::grpc),
+                         [](const auto& test) { return proto::Cluster::Transport_Name(test.param); });
+
+}  // namespace
+}  // namespace halyard

@@ -1,0 +1,3 @@
+#include "host/roles.h"
+
+int main(int argc, char** argv) { return halyard::HostCommand(halyard::Role::kPs, {argv + 1, argv + argc}); }

@@ -1,0 +1,20 @@
+// Statuses, as they travel between the chief and its hosts.
+#pragma once
+
+#include "base/status.h"
+#include "proto/control.pb.h"
+
+namespace halyard {
+
+inline proto::Outcome ToOutcome(const absl::Status& status) {
+  proto::Outcome outcome;
+  outcome.set_code(status.raw_code());
+  outcome.set_message(std::string(status.message()));
+  return outcome;
+}
+
+inline absl::Status FromOutcome(const proto::Outcome& outcome) {
+  return {static_cast<absl::StatusCode>(outcome.code()), outcome.message()};
+}
+
+}  // namespace halyard

@@ -1,0 +1,100 @@
+#include <numeric>
+
+#include "base/hash.h"
+#include "base/testing.h"
+#include "rpc/local_socket.h"
+#include "rpc/stream.h"
+#include "tensor/memory.h"
+
+namespace halyard {
+namespace {
+
+Credential NewCredential() {
+  const Path file = ScratchFolder() / "config/credential.pem";
+  EXPECT_OK(CreateCredentialFile(file));
+  return ReadCredentialFile(file).value();
+}
+
+absl::Status Echo(Stream& stream) {
+  std::vector<std::byte> room(kPayloadBytes);
+  for (proto::Join header; stream.Receive(header).ok();) {
+    if (header.shard() < 0) return Failure("no such shard");
+    ASSIGN_OR_RETURN(const int64_t size, stream.TakePayload(room));
+    RETURN_IF_ERROR(stream.Send(header, std::span(room).first(size)));
+  }
+  return absl::OkStatus();
+}
+
+std::unique_ptr<StreamServer> EchoServer(const Credential& credential) {
+  return StreamServer::Start({"localhost", 0}, credential, {{kLinkMethod, Echo}}).value();
+}
+
+absl::Status Exchange(int port, const Credential& credential, int shard = 1) {
+  const auto stream = Stream::Dial({"localhost", port}, credential, kLinkMethod);
+  proto::Join header;
+  header.set_shard(shard);
+  stream->Send(header).IgnoreError();
+  return stream->Receive(header);
+}
+
+TEST(Stream, CarriesHeadersAndPayloadsWhateverProxyIsSet) {
+  setenv("https_proxy", "http://127.0.0.1:1", 1);
+  const Credential credential = NewCredential();
+  const auto server = EchoServer(credential);
+  const auto stream = Stream::Dial({"localhost", server->port()}, credential, kLinkMethod);
+  for (const size_t count : {0L, 1L, kPayloadBytes / 4}) {
+    std::vector<int> sent(count), received(count);
+    std::iota(sent.begin(), sent.end(), 7);
+    proto::Join header;
+    header.set_topology(absl::StrCat(count));
+    ASSERT_OK(stream->Send(header, std::as_bytes(std::span(sent))));
+    header.Clear();
+    ASSERT_OK(stream->Receive(header));
+    EXPECT_EQ(header.topology(), absl::StrCat(count));
+    EXPECT_EQ(stream->TakePayload(std::as_writable_bytes(std::span(received))).value(), count * 4);
+    EXPECT_EQ(received, sent);
+  }
+}
+
+TEST(Stream, AdmitsOnlyTheSameCredential) {
+  const Credential credential = NewCredential();
+  const auto server = EchoServer(credential);
+  EXPECT_OK(Exchange(server->port(), credential));
+  EXPECT_FALSE(Exchange(server->port(), NewCredential()).ok());
+  EXPECT_FALSE(Exchange(server->port(), Credential()).ok());
+}
+
+TEST(Stream, TellsAHandlersErrorFromALostPeer) {
+  auto server = EchoServer({});
+  const int port = server->port();
+  EXPECT_EQ(Exchange(port, {}, -1), Failure("no such shard"));
+  server.reset();
+  EXPECT_TRUE(absl::IsUnavailable(Exchange(port, {})));
+}
+
+TEST(StreamServer, ABusyPortIsBadInput) {
+  const auto server = EchoServer({});
+  EXPECT_REFUSED(StreamServer::Start({"localhost", server->port()}, {}, {}), "Address already in use");
+}
+
+TEST(Credential, AnotherKindOfFileIsRefused) {
+  EXPECT_REFUSED(ReadCredentialFile(WriteTestFile(ScratchFolder() / "key", "secret")), "not a Halyard credential");
+}
+
+TEST(LocalSocket, PassesSegmentsBothWays) {
+  const std::string name = UniqueId();
+  const Segment segment = Segment::Create(kPageBytes).value();
+  proto::LocalRequest request;
+  request.set_dataset_fingerprint("x");
+  EXPECT_TRUE(absl::IsNotFound(AskLocally(name, request, nullptr).status()));
+  const auto server = LocalServer::Start(name, [](const auto&, Descriptor given) -> absl::StatusOr<Descriptor> {
+                        if (!given.valid()) return Failure("nothing given");
+                        return given;
+                      }).value();
+  segment.memory().data<int>()[0] = 42;
+  EXPECT_EQ(Mapping::View(AskLocally(name, request, &segment.descriptor()).value(), 0, 4).value().data<int>()[0], 42);
+  EXPECT_EQ(AskLocally(name, request, nullptr).status(), Failure("nothing given"));
+}
+
+}  // namespace
+}  // namespace halyard

@@ -1,0 +1,260 @@
+#include "rpc/stream.h"
+
+#include <arpa/inet.h>
+#include <grpc/support/log.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/impl/codegen/method_handler.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/support/sync_stream.h>
+
+#include <cstring>
+#include <mutex>
+
+#include "absl/synchronization/notification.h"
+
+namespace halyard {
+namespace {
+
+using Bytes = grpc::ByteBuffer;
+constexpr auto kBidirectional = grpc::internal::RpcMethod::BIDI_STREAMING;
+constexpr int kMaxFrameBytes = 4 * kPayloadBytes;
+
+// For both ends.
+constexpr std::pair<const char*, int> kSettings[] = {
+    {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxFrameBytes},
+    {GRPC_ARG_KEEPALIVE_TIME_MS, 2000},
+    {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 7000},
+    {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+    {GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0},
+    {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kPayloadBytes},
+    // By default a second server binds a busy port without an error.
+    {GRPC_ARG_ALLOW_REUSEPORT, 0},
+    // A cluster's traffic never belongs on the proxy that the environment names.
+    {GRPC_ARG_ENABLE_HTTP_PROXY, 0},
+    // Retrying would hold on to borrowed payloads.
+    {GRPC_ARG_ENABLE_RETRIES, 0},
+    // Each stream has a connection of its own, and no memory of earlier failures.
+    {GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1},
+    // Despite its name, the time allowed to connect.
+    {GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 9000},
+};
+
+// Failures reach the user once, as statuses. GRPC_VERBOSITY brings gRPC's own log back.
+void SetUpGrpc() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+    grpc_init();  // Never undone, which spares each stream's end a shutdown of the library.
+  });
+}
+
+// "localhost" needs no name service.
+std::string NumericHost(const Address& address) { return address.host == "localhost" ? "127.0.0.1" : address.host; }
+
+// On the wire: the header's length in four bytes, the header, the payload.
+class FramedStream : public Stream {
+ public:
+  absl::Status Send(const google::protobuf::Message& header, std::span<const std::byte> payload) override {
+    const uint32_t length = header.ByteSizeLong();
+    grpc::Slice head(sizeof length + length);
+    auto* start = const_cast<uint8_t*>(head.begin());
+    std::memcpy(start, &length, sizeof length);
+    header.SerializeWithCachedSizesToArray(start + sizeof length);
+    absl::Notification returned;
+    bool sent = false;
+    {
+      const grpc::Slice slices[] = {
+          std::move(head),
+          {const_cast<std::byte*>(payload.data()), payload.size(),
+           [](void* notification) { static_cast<absl::Notification*>(notification)->Notify(); }, &returned}};
+      sent = Write(Bytes(slices, payload.empty() ? 1 : 2));
+    }
+    returned.WaitForNotification();
+    return sent ? absl::OkStatus() : Lost("the connection is closed");
+  }
+
+  absl::Status Receive(google::protobuf::Message& header) override {
+    Bytes frame;
+    RETURN_IF_ERROR(Read(frame));
+    unread_ = frame.Length();
+    slice_ = offset_ = 0;
+    uint32_t length = 0;
+    if (frame.Dump(&slices_).ok() && Take(&length, sizeof length) && length <= unread_) {
+      header_.resize(length);
+      if (Take(header_.data(), length) && header.ParseFromString(header_)) return absl::OkStatus();
+    }
+    return Failure("received a malformed message");
+  }
+
+  absl::StatusOr<int64_t> TakePayload(std::span<std::byte> room) override {
+    const size_t size = unread_;
+    if (size > room.size()) return Failure("received a payload that is too large");
+    Take(room.data(), size);
+    return size;
+  }
+
+ private:
+  virtual bool Write(const Bytes& frame) = 0;
+  virtual absl::Status Read(Bytes& frame) = 0;
+
+  bool Take(void* out, size_t count) {
+    if (count > unread_) return false;
+    unread_ -= count;
+    for (auto* to = static_cast<char*>(out); count > 0;) {
+      const size_t part = std::min(count, slices_[slice_].size() - offset_);
+      std::memcpy(to, slices_[slice_].begin() + offset_, part);
+      to += part;
+      count -= part;
+      offset_ += part;
+      if (offset_ == slices_[slice_].size()) ++slice_, offset_ = 0;
+    }
+    return true;
+  }
+
+  std::vector<grpc::Slice> slices_;
+  size_t slice_ = 0;
+  size_t offset_ = 0;
+  size_t unread_ = 0;
+  std::string header_;
+};
+
+class ClientStream : public FramedStream {
+ public:
+  ClientStream(std::shared_ptr<grpc::Channel> channel, const char* method)
+      : channel_(std::move(channel)),
+        // What protoc's gRPC plug-in would write, but for raw bytes in place of a message type.
+        call_(grpc::internal::ClientReaderWriterFactory<Bytes, Bytes>::Create(channel_.get(), {method, kBidirectional},
+                                                                              &context_)) {}
+
+  ~ClientStream() override { context_.TryCancel(); }
+
+  void Cancel() override { context_.TryCancel(); }
+
+ private:
+  bool Write(const Bytes& frame) override {
+    const std::lock_guard lock(writing_);
+    return end_.ok() && call_->Write(frame);
+  }
+
+  absl::Status Read(Bytes& frame) override {
+    if (!end_.ok() || call_->Read(&frame)) return end_;
+    const std::lock_guard lock(writing_);
+    const grpc::Status status = call_->Finish();
+    const std::string& cause = status.error_message();
+    // A handler's own errors travel as ABORTED. All else is the connection's doing.
+    if (status.error_code() == grpc::ABORTED) return end_ = Failure(cause);
+    const size_t detail = cause.rfind(": ");
+    return end_ = Lost(status.ok() ? "the connection is closed"
+                                   : cause.substr(detail == std::string::npos ? 0 : detail + 2));
+  }
+
+  std::shared_ptr<grpc::Channel> channel_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReaderWriter<Bytes, Bytes>> call_;
+  std::mutex writing_;
+  absl::Status end_;
+};
+
+class ServedStream : public FramedStream {
+ public:
+  ServedStream(grpc::ServerContext& context, grpc::ServerReaderWriter<Bytes, Bytes>& call)
+      : context_(context), call_(call) {}
+
+  void Cancel() override { context_.TryCancel(); }
+
+ private:
+  bool Write(const Bytes& frame) override { return call_.Write(frame); }
+  absl::Status Read(Bytes& frame) override {
+    return call_.Read(&frame) ? absl::OkStatus() : Lost("the connection is closed");
+  }
+
+  grpc::ServerContext& context_;
+  grpc::ServerReaderWriter<Bytes, Bytes>& call_;
+};
+
+class GrpcServer : public StreamServer, private grpc::Service {
+ public:
+  ~GrpcServer() override {
+    if (server_) server_->Shutdown(std::chrono::system_clock::now());
+  }
+
+  void Add(const char* method, const Handler& handler) {
+    const auto serve = [handler](Service*, grpc::ServerContext* context, grpc::ServerReaderWriter<Bytes, Bytes>* call) {
+      ServedStream stream(*context, *call);
+      const absl::Status status = handler(stream);
+      if (status.ok()) return grpc::Status::OK;
+      return grpc::Status(absl::IsUnavailable(status) ? grpc::UNAVAILABLE : grpc::ABORTED,
+                          std::string(status.message()));
+    };
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        method, kBidirectional, new grpc::internal::BidiStreamingHandler<Service, Bytes, Bytes>(serve, this)));
+  }
+
+  bool Listen(const std::string& address, std::shared_ptr<grpc::ServerCredentials> credentials) {
+    grpc::ServerBuilder builder;
+    for (const auto& [name, value] : kSettings) builder.AddChannelArgument(name, value);
+    server_ = builder.RegisterService(this).AddListeningPort(address, std::move(credentials), &port_).BuildAndStart();
+    return server_ && port_ > 0;
+  }
+
+  int port() const override { return port_; }
+
+ private:
+  std::unique_ptr<grpc::Server> server_;
+  int port_ = 0;
+};
+
+std::shared_ptr<grpc::ServerCredentials> ServerCredentials(const Credential& credential) {
+  if (credential.insecure()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = credential.certificate_pem;
+  options.pem_key_cert_pairs.push_back({credential.key_pem, credential.certificate_pem});
+  return grpc::SslServerCredentials(options);
+}
+
+}  // namespace
+
+std::unique_ptr<Stream> Stream::Dial(const Address& address, const Credential& credential, const char* method) {
+  SetUpGrpc();
+  grpc::ChannelArguments arguments;
+  for (const auto& [name, value] : kSettings) arguments.SetInt(name, value);
+  if (!credential.insecure()) arguments.SetSslTargetNameOverride(Credential::kSubject);
+  const auto credentials =
+      credential.insecure()
+          ? grpc::InsecureChannelCredentials()
+          : grpc::SslCredentials({credential.certificate_pem, credential.key_pem, credential.certificate_pem});
+  const std::string target = absl::StrCat("dns:///", NumericHost(address), ":", address.port);
+  return std::make_unique<ClientStream>(grpc::CreateCustomChannel(target, credentials, arguments), method);
+}
+
+absl::Status CheckCanListen(const Address& address) {
+  // gRPC does not say why it failed to bind, and counts binding one of two address families as success.
+  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  sockaddr_in where = {.sin_family = AF_INET, .sin_port = htons(address.port)};
+  if (address.IsLoopback() && inet_pton(AF_INET, NumericHost(address).c_str(), &where.sin_addr) != 1)
+    return absl::OkStatus();
+  if (bind(probe.get(), reinterpret_cast<sockaddr*>(&where), sizeof where) == 0) return absl::OkStatus();
+  const absl::Status cause = SystemFailure("cannot listen on " + address.Text());
+  return BadInput(cause.message(), "; free that port, or put another in the cluster file");
+}
+
+absl::StatusOr<std::unique_ptr<StreamServer>> StreamServer::Start(const Address& address, const Credential& credential,
+                                                                  const std::map<const char*, Handler>& methods) {
+  SetUpGrpc();
+  RETURN_IF_ERROR(CheckCanListen(address));
+  auto server = std::make_unique<GrpcServer>();
+  for (const auto& [method, handler] : methods) server->Add(method, handler);
+  const std::string where = absl::StrCat(address.IsLoopback() ? NumericHost(address) : "[::]", ":", address.port);
+  if (!server->Listen(where, ServerCredentials(credential))) {
+    return BadInput("cannot listen on ", address.Text(), "; that port may be in use");
+  }
+  return server;
+}
+
+}  // namespace halyard

@@ -1,0 +1,65 @@
+// Two-way gRPC streams under mutual TLS. This is the only code that knows gRPC's interface.
+//
+// A frame is a protobuf header and a payload of raw bytes. The payload bypasses protobuf: it is sent from where it
+// lies and copied once on arrival. A peer that stops answering pings breaks its streams within ten seconds.
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+
+#include "job/cluster.h"
+#include "rpc/credential.h"
+
+namespace halyard {
+
+// Roles of different versions refuse each other. Raise it with any change to the messages that they exchange.
+inline constexpr int kProtocolVersion = 1;
+
+inline constexpr char kAttachMethod[] = "/halyard.Chief/Attach";
+inline constexpr char kDataMethod[] = "/halyard.Chief/Data";
+inline constexpr char kLinkMethod[] = "/halyard.Shard/Link";
+
+// Senders cut what is larger into payloads of this size.
+inline constexpr int64_t kPayloadBytes = 4 << 20;
+
+// One thread may send while another receives. A broken stream is kUnavailable.
+class Stream {
+ public:
+  // A failure to connect shows in the first Receive.
+  static std::unique_ptr<Stream> Dial(const Address& address, const Credential& credential, const char* method);
+
+  virtual ~Stream() = default;
+
+  // The payload may change again once this returns. On failure, Receive tells the cause.
+  virtual absl::Status Send(const google::protobuf::Message& header, std::span<const std::byte> payload = {}) = 0;
+
+  virtual absl::Status Receive(google::protobuf::Message& header) = 0;
+
+  // Copies the last frame's payload to the start of `room`, and returns its size.
+  virtual absl::StatusOr<int64_t> TakePayload(std::span<std::byte> room) = 0;
+
+  // Ends every call in progress or to come. Any thread may call it.
+  virtual void Cancel() = 0;
+};
+
+// Serves each stream on a thread of its own. Destroying it cancels them and waits for their handlers.
+class StreamServer {
+ public:
+  using Handler = std::function<absl::Status(Stream&)>;
+
+  // A loopback address is bound as it is, and any other on every interface. A busy port is bad input.
+  static absl::StatusOr<std::unique_ptr<StreamServer>> Start(const Address& address, const Credential& credential,
+                                                             const std::map<const char*, Handler>& methods);
+
+  virtual ~StreamServer() = default;
+  virtual int port() const = 0;
+};
+
+// Bad input, saying why, if a server could not listen there now.
+absl::Status CheckCanListen(const Address& address);
+
+}  // namespace halyard

@@ -1,0 +1,81 @@
+#include "storage/checkpoint_store.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "base/console.h"
+
+namespace halyard {
+
+Path CheckpointStore::FolderOf(int64_t step) const { return folder_ / absl::StrFormat("step-%09d", step); }
+
+std::vector<int64_t> CheckpointStore::Steps() const {
+  std::vector<int64_t> steps;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, absent)) {
+    const std::string name = entry.path().filename();
+    int64_t step = 0;
+    if (absl::SimpleAtoi(absl::StripPrefix(name, "step-"), &step) && FolderOf(step) == entry.path()) {
+      steps.push_back(step);
+    }
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
+std::optional<int64_t> CheckpointStore::BestStep() const {
+  std::optional<std::pair<double, int64_t>> best;
+  for (const int64_t step : Steps()) {
+    const absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(FolderOf(step));
+    if (!checkpoint.ok() || !checkpoint->manifest().metrics().contains("val_loss")) continue;
+    const std::pair candidate(checkpoint->manifest().metrics().at("val_loss"), step);
+    best = std::min(best.value_or(candidate), candidate);
+  }
+  return best ? std::optional(best->second) : std::nullopt;
+}
+
+absl::StatusOr<std::optional<Checkpoint>> CheckpointStore::OpenNewestWhole() const {
+  std::vector<std::pair<Path, absl::Status>> damaged;
+  for (std::vector<int64_t> steps = Steps(); !steps.empty(); steps.pop_back()) {
+    absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(FolderOf(steps.back()));
+    const absl::Status whole = checkpoint.ok() ? checkpoint->Verify() : checkpoint.status();
+    if (absl::IsInvalidArgument(whole)) return whole;
+    if (!whole.ok()) {
+      damaged.emplace_back(FolderOf(steps.back()), whole);
+      continue;
+    }
+    for (const auto& [folder, cause] : damaged) {
+      Warn(absl::StrCat("warning: ", cause.message(), "; going back to the checkpoint of step ", steps.back()));
+      RETURN_IF_ERROR(RemoveTree(folder.string() + ".damaged"));
+      RETURN_IF_ERROR(RenameDurably(folder, folder.string() + ".damaged"));
+    }
+    return std::optional(*std::move(checkpoint));
+  }
+  if (damaged.empty()) return std::optional<Checkpoint>();
+  return Failure(damaged[0].second.message(), ", and no earlier checkpoint is whole; remove ", folder_.string(),
+                 " to start again");
+}
+
+absl::Status CheckpointStore::Save(const proto::Manifest& manifest, const StateReader& read, int keep) const {
+  RETURN_IF_ERROR(MakeFolders(folder_));
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
+    if (entry.path().extension() == ".partial") RETURN_IF_ERROR(RemoveTree(entry.path()));
+  }
+  RETURN_IF_ERROR(WriteCheckpoint(FolderOf(manifest.progress().step()), manifest, read));
+  const std::vector<int64_t> steps = Steps();
+  if (steps.size() <= keep) return absl::OkStatus();
+  const std::optional<int64_t> best = BestStep();
+  for (const int64_t step : std::span(steps).first(steps.size() - keep)) {
+    if (step == best) continue;
+    // Renamed first, so that a crash leaves no half of a checkpoint under a checkpoint's name.
+    const Path doomed = FolderOf(step).string() + ".partial";
+    RETURN_IF_ERROR(RenameDurably(FolderOf(step), doomed));
+    RETURN_IF_ERROR(RemoveTree(doomed));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace halyard

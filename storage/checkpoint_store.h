@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "storage/checkpoint.h"
+
+namespace halyard {
+
+// The checkpoints of one job folder, by step. Only the folder's chief may call the methods that change it.
+class CheckpointStore {
+ public:
+  explicit CheckpointStore(const Path& job_folder) : folder_(job_folder / "checkpoints") {}
+
+  Path FolderOf(int64_t step) const;
+
+  // Oldest first.
+  std::vector<int64_t> Steps() const;
+
+  // The step with the lowest val_loss; of equals, the earliest. Only checkpoints evaluated at their own step count.
+  std::optional<int64_t> BestStep() const;
+
+  // The newest that verifies. A damaged one is reported and renamed to *.damaged. If all are damaged, that is an
+  // error, and they stay in place.
+  absl::StatusOr<std::optional<Checkpoint>> OpenNewestWhole() const;
+
+  // Adds a checkpoint, and then deletes all but the newest `keep` and the best.
+  absl::Status Save(const proto::Manifest& manifest, const StateReader& read, int keep) const;
+
+ private:
+  Path folder_;
+};
+
+}  // namespace halyard

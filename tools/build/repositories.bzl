@@ -1,0 +1,37 @@
+"""Repositories made from what the machine has installed."""
+
+def _pkg_config(ctx, option, modules):
+    result = ctx.execute(["pkg-config", option] + modules)
+    if result.return_code != 0:
+        fail("%s\nRun ./bazelw, which installs tools/build/packages.txt." % result.stderr)
+    return [flag for flag in result.stdout.strip().split(" ") if flag]
+
+def _system_libraries(ctx):
+    template = 'cc_library(name = %r, defines = %r, linkopts = %r, visibility = ["//visibility:public"])'
+    targets = [template % (name, [], flags) for name, flags in ctx.attr.link_flags.items()]
+    for name, modules in ctx.attr.pkg_config.items():
+        defines = [flag[2:] for flag in _pkg_config(ctx, "--cflags", modules) if flag.startswith("-D")]
+        libraries = [flag for flag in _pkg_config(ctx, "--libs", modules) if flag[:2] in ("-l", "-L")]
+        targets.append(template % (name, depset(defines).to_list(), depset(libraries).to_list()))
+    ctx.file("BUILD.bazel", "\n".join(targets) + "\n")
+
+system_libraries = repository_rule(
+    doc = "One cc_library for each system library.",
+    implementation = _system_libraries,
+    attrs = {
+        "link_flags": attr.string_list_dict(doc = "Target name to linker flags."),
+        "pkg_config": attr.string_list_dict(doc = "Target name to pkg-config modules."),
+    },
+    configure = True,
+    local = True,
+)
+
+def _python_rules_stand_in(ctx):
+    ctx.file("BUILD", "")
+    ctx.file("python/BUILD", "")
+    ctx.file("python/defs.bzl", "py_binary = native.py_binary\npy_test = native.py_test\n")
+
+python_rules_stand_in = repository_rule(
+    doc = "The part of rules_python that Bazel's own tools load.",
+    implementation = _python_rules_stand_in,
+)

@@ -1,0 +1,75 @@
+"""The project's C++ and protobuf targets."""
+
+_COPTS = [
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-Wno-missing-field-initializers",
+    "-Wno-restrict",  # GCC 12 reports it falsely inside std::string.
+    "-Wno-sign-compare",
+]
+
+# For loops that the compiler must vectorize.
+KERNEL_COPTS = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-fopenmp-simd"]
+
+# A package may depend only on those before it.
+_LAYERS = [
+    "proto",
+    "base",
+    "job",
+    "tensor",
+    "optim",
+    "storage",
+    "nn",
+    "data",
+    "tuner",
+    "rpc",
+    "ps",
+    "worker",
+    "chief",
+    "host",
+    "tools",
+    "tests",
+]
+
+def later_layers(but = []):
+    """The visibility of a library: its own top-level package and those that may depend on it."""
+    own = native.package_name().split("/")[0]
+    return ["//%s:__subpackages__" % layer for layer in _LAYERS[_LAYERS.index(own):] if layer not in but]
+
+def halyard_library(name, copts = [], **kwargs):
+    """A library of NAME.h and NAME.cc, whichever exist, unless told otherwise."""
+    kwargs.setdefault("srcs", native.glob([name + ".cc"], allow_empty = True))
+    kwargs.setdefault("hdrs", native.glob([name + ".h"], allow_empty = True))
+    native.cc_library(name = name, copts = _COPTS + copts, **kwargs)
+
+def halyard_binary(name, linkopts = [], **kwargs):
+    native.cc_binary(name = name, copts = _COPTS, linkopts = ["-Wl,--as-needed"] + linkopts, **kwargs)
+
+def halyard_test(name, deps, size = "small", **kwargs):
+    """One test program for all of a package's *_test.cc, unless told otherwise."""
+    kwargs.setdefault("srcs", native.glob(["*_test.cc"]))
+    native.cc_test(
+        name = name,
+        size = size,
+        # Optimizing test bodies doubles their compile time and gains nothing.
+        copts = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"],
+        deps = deps + ["//base:testing"],
+        **kwargs
+    )
+
+def halyard_proto(name, imports = []):
+    """The C++ library NAME for NAME.proto; `imports` names all that it imports, directly or not."""
+    native.genrule(
+        name = name + "_generated",
+        srcs = [file + ".proto" for file in [name] + imports],
+        outs = [name + ".pb.h", name + ".pb.cc"],
+        cmd = "protoc --cpp_out=$(GENDIR) $(location %s.proto)" % name,
+    )
+    native.cc_library(
+        name = name,
+        srcs = [name + ".pb.cc"],
+        hdrs = [name + ".pb.h"],
+        copts = ["-O1"],
+        deps = [":" + other for other in imports] + ["@system//:protobuf"],
+    )

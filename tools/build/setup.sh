@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Installers shared by ./bazelw and .ci/run. Each says what it installs and does nothing if that is present.
+
+HALYARD_CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/halyard"
+
+say() { echo "setup: $*" >&2; }
+
+# install_packages NAME...
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "this is not a Debian system; assuming that it has its own builds of: $*"
+    return
+  fi
+  local installed name missing=() as_root=()
+  installed=$(dpkg-query -W -f='${Package} ${db:Status-Status}\n' "$@" 2>/dev/null || true)
+  for name in "$@"; do
+    grep -qxF "$name installed" <<<"$installed" || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  say "installing Debian packages: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+    "${missing[@]}" >&2
+}
+
+# install_from_conda_forge NAME VERSION: fills $HALYARD_CACHE/NAME-VERSION, or fails.
+install_from_conda_forge() {
+  local prefix="$HALYARD_CACHE/$1-$2" conda
+  [[ -e "$prefix/.complete" ]] && return
+  conda=$(command -v micromamba || command -v conda) || return 1
+  say "installing $1 $2 from conda-forge into $prefix"
+  rm -rf "$prefix"
+  "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$1=$2" >&2 && touch "$prefix/.complete"
+}
+
+# download_program URL SHA256 FILE
+download_program() {
+  install_packages ca-certificates curl
+  say "downloading $1 to $3"
+  mkdir -p "$(dirname "$3")"
+  curl --fail --location --silent --show-error --output "$3.part" "$1"
+  if ! sha256sum --check --status <<<"$2  $3.part"; then
+    rm "$3.part"
+    say "$1 does not have the checksum $2"
+    return 1
+  fi
+  chmod +x "$3.part"
+  mv "$3.part" "$3"
+}

@@ -1,0 +1,206 @@
+#include "tools/checkpoint_commands.h"
+
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "base/console.h"
+#include "base/text.h"
+#include "chief/report/progress.h"
+#include "storage/checkpoint_store.h"
+#include "storage/inspect.h"
+#include "storage/safetensors.h"
+#include "tensor/shape.h"
+
+namespace halyard {
+namespace {
+
+constexpr char kHelp[] = R"(usage: halyard ckpt list DIR           the checkpoints of a job
+       halyard ckpt show DIR           variables, shapes, statistics and non-finite counts
+       halyard ckpt verify DIR         checks every byte of every checkpoint
+       halyard ckpt diff DIR DIR       exits 0 only if variables and optimizer state are bit-identical
+       halyard ckpt export DIR --out=FILE.safetensors
+
+DIR is one checkpoint, a job folder, or a study's folder, which stands for its winner. In a job folder, commands use
+the checkpoint that result.json reports; --checkpoint=best|last|STEP picks another.
+
+example: halyard ckpt export runs/fashion_mlp-0123456789 --out=model.safetensors)";
+
+using Rows = std::vector<std::vector<std::string>>;
+
+bool IsCheckpoint(const Path& folder) { return Exists(folder / "manifest.json") || Exists(folder / "state.sst"); }
+
+// The job folder that a word stands for.
+absl::StatusOr<Path> JobFolderOf(const std::string& word) {
+  Path folder = Resolve(CallerFolder(), word);
+  if (!Exists(folder)) return BadInput(folder.string(), " does not exist");
+  if (Exists(folder / "best/checkpoints")) folder /= "best";
+  if (!CheckpointStore(folder).Steps().empty()) return folder;
+  if (folder.filename() == "checkpoints") return JobFolderOf(folder.parent_path());
+  return BadInput(folder.string(), " holds no checkpoint",
+                  Exists(folder / "trials") ? " of a winner yet; name one of its trials/" : "");
+}
+
+absl::StatusOr<int64_t> ChooseStep(const Path& job_folder, const std::optional<std::string>& choice) {
+  const CheckpointStore store(job_folder);
+  const std::vector<int64_t> steps = store.Steps();
+  int64_t step = steps.back();
+  if (!choice) {
+    const Json result = ReadJsonFile(job_folder / "result.json").value_or(Json());
+    const bool reported =
+        result.contains("steps") && result["steps"].is_number_integer() && result.value("status", Json()) != "failed";
+    if (reported) step = result["steps"];
+  } else if (*choice == "best") {
+    const std::optional<int64_t> best = store.BestStep();
+    if (!best) return BadInput("no checkpoint in ", job_folder.string(), " has a val_loss, so none is the best");
+    step = *best;
+  } else if (*choice != "last" && !absl::SimpleAtoi(*choice, &step)) {
+    return BadInput("--checkpoint takes best, last or a step");
+  }
+  if (std::ranges::count(steps, step) > 0) return step;
+  return BadInput(job_folder.string(), " has no checkpoint of step ", step, "; it has ", absl::StrJoin(steps, ", "));
+}
+
+absl::StatusOr<Checkpoint> OpenChosen(const std::string& word, const Arguments& arguments) {
+  if (const Path folder = Resolve(CallerFolder(), word); IsCheckpoint(folder)) {
+    if (arguments.Has("checkpoint") && arguments.rest().size() == 1)
+      return BadInput("--checkpoint picks from a job folder, but ", word, " is one checkpoint");
+    return Checkpoint::Open(folder);
+  }
+  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(word));
+  while (true) {
+    ASSIGN_OR_RETURN(const int64_t step, ChooseStep(job_folder, arguments.Text("checkpoint")));
+    const Path folder = CheckpointStore(job_folder).FolderOf(step);
+    absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(folder);
+    // Unless a running job has just replaced it with a newer one.
+    if (checkpoint.ok() || Exists(folder)) return checkpoint;
+  }
+}
+
+// Every checkpoint that a word stands for, or only the one that --checkpoint picks.
+absl::StatusOr<std::vector<Path>> AllOf(const Arguments& arguments) {
+  const std::string& word = arguments.rest()[0];
+  if (const Path folder = Resolve(CallerFolder(), word); IsCheckpoint(folder)) return std::vector{folder};
+  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(word));
+  const CheckpointStore store(job_folder);
+  if (arguments.Has("checkpoint")) {
+    ASSIGN_OR_RETURN(const int64_t step, ChooseStep(job_folder, arguments.Text("checkpoint")));
+    return std::vector{store.FolderOf(step)};
+  }
+  std::vector<Path> folders;
+  for (const int64_t step : store.Steps()) folders.push_back(store.FolderOf(step));
+  return folders;
+}
+
+std::string MetricsOf(const proto::Manifest& manifest) {
+  Json metrics = Json::object();
+  for (const auto& [name, value] : std::map(manifest.metrics().begin(), manifest.metrics().end()))
+    metrics[name] = value;
+  return MetricsText(metrics);
+}
+
+absl::Status List(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const std::vector<Path> folders, AllOf(arguments));
+  Rows rows = {{"step", "size", "folder", "metrics"}};
+  for (const Path& folder : folders) {
+    const absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(folder);
+    if (checkpoint.ok()) {
+      const proto::Manifest& manifest = checkpoint->manifest();
+      rows.push_back({absl::StrCat(manifest.progress().step()), ByteSize(manifest.files(0).bytes()), folder.filename(),
+                      MetricsOf(manifest)});
+    } else if (Exists(folder)) {
+      rows.push_back({"-", "-", folder.filename(), std::string(checkpoint.status().message())});
+    }
+  }
+  Say(Table(rows));
+  return absl::OkStatus();
+}
+
+absl::Status Verify(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const std::vector<Path> folders, AllOf(arguments));
+  int damaged = 0;
+  for (const Path& folder : folders) {
+    const absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(folder);
+    const absl::Status whole = checkpoint.ok() ? checkpoint->Verify() : checkpoint.status();
+    if (!whole.ok() && !Exists(folder)) continue;
+    Say(whole.ok() ? folder.string() + " is whole" : std::string(whole.message()));
+    damaged += !whole.ok();
+  }
+  return damaged == 0 ? absl::OkStatus()
+                      : Failure(Count(damaged, "checkpoint"), " of ", folders.size(), " cannot be used");
+}
+
+absl::Status Show(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenChosen(arguments.rest()[0], arguments));
+  const proto::Manifest& manifest = checkpoint.manifest();
+  Rows rows = {{"variable", "shape", "min", "max", "mean", "std", "non-finite"}};
+  for (int plane = 0; plane < manifest.planes_size(); ++plane) {
+    for (int variable = 0; variable < manifest.variables_size(); ++variable) {
+      ASSIGN_OR_RETURN(const Statistics found, Describe(checkpoint, variable, plane));
+      auto& row = rows.emplace_back(
+          Words{ArrayName(manifest, variable, plane), ShapeText(manifest.variables(variable).shape())});
+      for (const double value : {found.min, found.max, found.mean, found.deviation})
+        row.push_back(absl::StrFormat("%.4g", value));
+      row.push_back(absl::StrCat(found.non_finite));
+    }
+  }
+  Say(absl::StrCat(checkpoint.folder().string(), "\nstep ", manifest.progress().step(), "  ",
+                   Count(checkpoint.layout().parameter_count(), "parameter"), "  ", MetricsOf(manifest), "\n\n",
+                   Table(rows)));
+  return absl::OkStatus();
+}
+
+absl::Status Diff(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Checkpoint a, OpenChosen(arguments.rest()[0], arguments));
+  ASSIGN_OR_RETURN(const Checkpoint b, OpenChosen(arguments.rest()[1], arguments));
+  ASSIGN_OR_RETURN(const std::vector<Difference> differences, Compare(a, b));
+  Say(absl::StrCat("A: ", a.folder().string(), "\nB: ", b.folder().string()));
+  if (differences.empty()) {
+    Say("all variables and optimizer state are bit-identical");
+    return absl::OkStatus();
+  }
+  Rows rows = {{"variable", "values that differ", "largest difference"}};
+  for (const Difference& difference : differences) {
+    rows.push_back(difference.mismatch.empty()
+                       ? Words{difference.array, Grouped(difference.count), absl::StrFormat("%.3g", difference.largest)}
+                       : Words{difference.array, difference.mismatch});
+  }
+  Say(Table(rows));
+  return Failure("the checkpoints differ");
+}
+
+absl::Status Export(const Arguments& arguments) {
+  const std::optional<Path> file = arguments.File("out");
+  if (!file || file->extension() != ".safetensors") return BadInput("give --out=FILE.safetensors");
+  if (!Exists(file->parent_path())) return BadInput("the folder ", file->parent_path().string(), " does not exist");
+  ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenChosen(arguments.rest()[0], arguments));
+  RETURN_IF_ERROR(ExportSafetensors(checkpoint, *file));
+  Say(absl::StrCat("wrote ", Count(checkpoint.manifest().variables_size(), "variable"), " of step ",
+                   checkpoint.manifest().progress().step(), " to ", file->string()));
+  return absl::OkStatus();
+}
+
+absl::Status Dispatch(const std::string& name, const Words& words) {
+  const std::map<std::string, absl::Status (*)(const Arguments&)> commands = {
+      {"list", List}, {"show", Show}, {"verify", Verify}, {"diff", Diff}, {"export", Export}};
+  if (!commands.contains(name)) {
+    return BadInput("unknown command \"ckpt ", name, "\"; ",
+                    SpellingHint(name, {"list", "show", "verify", "diff", "export"}));
+  }
+  ASSIGN_OR_RETURN(const Arguments arguments,
+                   Arguments::Parse(words, name == "export" ? Words{"checkpoint", "out"} : Words{"checkpoint"}));
+  const int folders = name == "diff" ? 2 : 1;
+  if (arguments.rest().size() != folders)
+    return BadInput("ckpt ", name, " takes ", Count(folders, "folder"), "; see halyard ckpt --help");
+  return commands.at(name)(arguments);
+}
+
+}  // namespace
+
+int CheckpointCommand(const Words& words) {
+  if (AsksForHelp(words)) return Help(kHelp);
+  if (words.empty()) return Conclude(BadInput("ckpt needs a command\n", kHelp));
+  return Conclude(Dispatch(words[0], {words.begin() + 1, words.end()}));
+}
+
+}  // namespace halyard
