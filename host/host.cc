@@ -17,7 +17,8 @@ constexpr double kRedialSeconds = 0.1;
 
 std::string Advice(const absl::Status& failure) {
   const std::string cause(failure.message());
-  const bool refused = absl::StrContains(cause, "andshake") || absl::StrContains(cause, "Socket closed");
+  const bool refused = absl::StrContains(cause, "SSL") || absl::StrContains(cause, "andshake") ||
+                       absl::StrContains(cause, "Socket closed");
   return refused ? cause + "; if it is running, give this role the chief's credential file, or --insecure to both"
                  : cause;
 }

@@ -104,6 +104,17 @@ struct Op {
   bool Is() const {
     return std::holds_alternative<Kind>(kind);
   }
+
+  // Its Product or Window, or null if it has none.
+  template <typename Geometry>
+  const Geometry* As() const {
+    return std::visit(
+        []<typename Kind>(const Kind& own) -> const Geometry* {
+          if constexpr (std::is_base_of_v<Geometry, Kind>) return &own;
+          return nullptr;
+        },
+        kind);
+  }
 };
 
 struct Graph {

@@ -54,17 +54,10 @@ absl::StatusOr<LossKind> KindOf(const proto::Loss& loss, const Value& output, in
 double Model::Flops() const {
   double flops = 0;
   for (const Op& op : graph.ops) {
-    std::visit(
-        [&]<typename Kind>(const Kind& k) {
-          if constexpr (std::is_base_of_v<Product, Kind>) {
-            flops += 2.0 * k.rows * k.in * k.out;
-          } else if constexpr (std::is_base_of_v<Window, Kind>) {
-            const bool pools = op.Is<op::MaxPool>() || op.Is<op::MaxPoolGradient>();
-            flops +=
-                pools ? 0 : 2.0 * graph.rows * k.y.out * k.x.out * k.y.size * k.x.size * k.in_channels * k.out_channels;
-          }
-        },
-        op.kind);
+    if (const Product* p = op.As<Product>()) flops += 2.0 * p->rows * p->in * p->out;
+    if (const Window* w = op.As<Window>(); w && !op.Is<op::MaxPool>() && !op.Is<op::MaxPoolGradient>()) {
+      flops += 2.0 * graph.rows * w->y.out * w->x.out * w->y.size * w->x.size * w->in_channels * w->out_channels;
+    }
   }
   return flops;
 }

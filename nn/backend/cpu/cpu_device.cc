@@ -5,6 +5,7 @@
 
 #include "nn/backend/cpu/kernels.h"
 #include "nn/backend/cpu/onednn.h"
+#include "nn/backend/cpu/tiling.h"
 
 namespace halyard::cpu {
 namespace {
@@ -12,41 +13,76 @@ namespace {
 // Turns each op into steps. An image stays in the format that its convolution wrote until a reader needs another.
 class Compiler {
  public:
-  Compiler(const Graph& graph, const Examples& examples, StepList& steps)
-      : graph_(graph),
-        rows_(graph.rows),
-        examples_(examples),
-        steps_(steps),
-        dnn_(steps),
-        copies_(graph.tensors.size()) {}
+  Compiler(const Graph& graph, const Examples& examples, StepList& steps, int threads)
+      : graph_(graph), examples_(examples), tiling_(graph, threads), steps_(steps), dnn_(steps) {}
 
-  void Compile(const Op& op) {
-    finish_ = op.finish;
-    std::visit([&](const auto& kind) { Add(kind, op); }, op.kind);
-    const Tensor& result = graph_.tensors[op.out[0]];
-    if (result.storage == Storage::kGradient) {
-      steps_.Add({}, [from = result.offset](const Frame& frame) { frame.ready(from); });
-    } else if (!finish_.DoesNothing()) {
-      AddFinish(op.out[0], op.out[0]);
+  void Compile() {
+    const auto tiled = [&](const Op& op) { return tiling_.Covers(op); };
+    for (auto op = graph_.ops.begin(); op != graph_.ops.end();) {
+      const auto end = tiled(*op) ? std::find_if_not(op, graph_.ops.end(), tiled) : op + 1;
+      for (const Range part : tiled(*op) ? tiling_.tiles() : std::vector{Whole()}) {
+        part_ = part;
+        rows_ = part.size();
+        std::for_each(op, end, [&](const Op& each) { Compile(each); });
+      }
+      op = end;
     }
   }
 
  private:
-  int64_t WidthOf(TensorId id) const { return graph_.tensors[id].size / rows_; }
+  void Compile(const Op& op) {
+    finish_ = op.finish;
+    std::visit([&](const auto& kind) { Add(kind, op); }, op.kind);
+    if (!finish_.DoesNothing()) AddFinish(op.out[0], op.out[0]);
+    const Tensor& result = graph_.tensors[op.out[0]];
+    if (result.storage == Storage::kGradient && part_.end == graph_.rows) {
+      steps_.Add({}, [from = result.offset](const Frame& frame) { frame.ready(from); });
+    }
+  }
+
+  Range Whole() const { return {0, graph_.rows}; }
+  int64_t WidthOf(TensorId id) const { return graph_.tensors[id].size / graph_.rows; }
+  Copies& Held(TensorId id, Range part) { return copies_[{id, part.begin, part.end}]; }
+
+  // The current rows of a tensor that is stored whole, in the graph's order.
+  Stored Slice(TensorId id, Place whole) const {
+    return {.place = {whole.storage, whole.at, part_.begin * WidthOf(id)}, .floats = rows_ * WidthOf(id)};
+  }
+
+  // The current rows of an activation, whether it was written whole or in tiles.
+  Copies& CopiesOf(TensorId id) {
+    Copies& held = Held(id, part_);
+    if (!held.empty()) return held;
+    if (part_ != Whole()) return held = {Slice(id, dnn_.In(nullptr, Held(id, Whole())).place)};
+    const Place whole = New(id);
+    for (const Range tile : tiling_.tiles()) {
+      const Stored piece = dnn_.In(nullptr, Held(id, tile));
+      steps_.Add({piece.place, whole}, [=, at = tile.begin * WidthOf(id)](const Frame& frame) {
+        std::copy_n(frame[piece.place], piece.floats, frame[whole] + at);
+      });
+    }
+    return held;
+  }
 
   // An operand, in the graph's order.
   Place Plain(TensorId id) {
     if (id == kNoTensor) return {};
     const Tensor& tensor = graph_.tensors[id];
-    return tensor.storage == Storage::kActivation ? dnn_.In(nullptr, copies_[id]).place
+    return tensor.storage == Storage::kActivation ? dnn_.In(nullptr, CopiesOf(id)).place
                                                   : Place{tensor.storage, tensor.offset};
   }
 
-  // Room for a result: in the graph's order, or stored like another tensor.
-  Place New(TensorId id) { return NewLike(id, {.floats = graph_.tensors[id].size}); }
+  // Room for a result in the graph's order. Tiles write straight into the whole.
+  Place New(TensorId id) {
+    const int64_t floats = graph_.tensors[id].size;
+    if (part_.begin == 0) Held(id, Whole()) = {{.place = steps_.NewBuffer(floats * sizeof(float)), .floats = floats}};
+    return CopiesOf(id)[0].place;
+  }
+
+  // Room for a result that is stored like another tensor.
   Place NewLike(TensorId id, Stored model) {
     model.place = steps_.NewBuffer(model.floats * sizeof(float));
-    copies_[id] = {model};
+    Held(id, part_) = {model};
     return model.place;
   }
 
@@ -61,19 +97,21 @@ class Compiler {
   void AddFinish(TensorId in, TensorId out) {
     const Finish finish = std::exchange(finish_, {});
     // A mask is drawn in the graph's order, and an offset would spoil a format's padding.
-    const Stored x = dnn_.In(finish.Drops() || finish.offset != 0 ? nullptr : copies_[in][0].format, copies_[in]);
-    const Place gate = finish.Gates() ? dnn_.In(x.format, copies_[finish.gate]).place : Place{};
-    if (in == out) copies_[out] = {x};
+    const Stored x = dnn_.In(finish.Drops() || finish.offset != 0 ? nullptr : CopiesOf(in)[0].format, CopiesOf(in));
+    const Place gate = finish.Gates() ? dnn_.In(x.format, CopiesOf(finish.gate)).place : Place{};
+    if (in == out) Held(out, part_) = {x};
     const Place y = in == out ? x.place : NewLike(out, x);
     const int64_t width = x.floats / rows_;
-    steps_.AddLoop({x.place, gate, y}, rows_, x.floats, [=](const Frame& frame, int64_t begin, int64_t end) {
-      const int64_t together = finish.Drops() ? 1 : end - begin;
-      for (int64_t row = begin; row < end; row += together) {
-        ApplyFinish(finish, finish.MaskKey(frame.batch.epoch_key, frame.batch.first_position + row),
-                    frame[x.place] + row * width, gate.exists() ? frame[gate] + row * width : nullptr,
-                    frame[y] + row * width, together * width);
-      }
-    });
+    steps_.AddLoop({x.place, gate, y}, rows_, x.floats,
+                   [=, first_row = part_.begin](const Frame& frame, int64_t begin, int64_t end) {
+                     const int64_t together = finish.Drops() ? 1 : end - begin;
+                     for (int64_t row = begin; row < end; row += together) {
+                       ApplyFinish(finish,
+                                   finish.MaskKey(frame.batch.epoch_key, frame.batch.first_position + first_row + row),
+                                   frame[x.place] + row * width, gate.exists() ? frame[gate] + row * width : nullptr,
+                                   frame[y] + row * width, together * width);
+                     }
+                   });
   }
 
   void Add(const op::LoadFeatures&, const Op& op) {
@@ -125,25 +163,35 @@ class Compiler {
   }
 
   void Add(const op::Conv& window, const Op& op) {
-    copies_[op.out[0]] = {dnn_.Conv(rows_, window, copies_[op.in[0]], Plain(op.in[1]), Plain(op.in[2]), TakeRelu())};
+    Held(op.out[0],
+         part_) = {dnn_.Conv(rows_, window, CopiesOf(op.in[0]), Plain(op.in[1]), Plain(op.in[2]), TakeRelu())};
   }
 
   void Add(const op::ConvInputGradient& window, const Op& op) {
-    copies_[op.out[0]] = {dnn_.ConvInputGradient(rows_, window, copies_[op.in[0]], Plain(op.in[1]))};
+    Held(op.out[0], part_) = {dnn_.ConvInputGradient(rows_, window, CopiesOf(op.in[0]), Plain(op.in[1]))};
   }
 
   void Add(const op::ConvKernelGradient& window, const Op& op) {
-    dnn_.ConvKernelGradient(rows_, window, copies_[op.in[0]], copies_[op.in[1]], Plain(op.out[0]), Plain(op.out[1]));
+    // Each tile after the first adds its share.
+    Place shares[] = {Plain(op.out[0]), Plain(op.out[1])};
+    for (int i = 0; i < 2 && part_.begin > 0 && shares[i].exists(); ++i) {
+      shares[i] = steps_.NewBuffer(graph_.tensors[op.out[i]].size * sizeof(float));
+    }
+    dnn_.ConvKernelGradient(rows_, window, CopiesOf(op.in[0]), CopiesOf(op.in[1]), shares[0], shares[1]);
+    for (int i = 0; i < 2 && part_.begin > 0 && shares[i].exists(); ++i) {
+      steps_.Add({shares[i]}, [share = shares[i], sum = Plain(op.out[i]), size = graph_.tensors[op.out[i]].size](
+                                  const Frame& frame) { AddInto(frame[share], frame[sum], size); });
+    }
   }
 
   // Pooling reads a convolution's format as it is and writes the graph's, which saves reordering the larger image.
   void Add(const op::MaxPool& window, const Op& op) {
-    Stored x = copies_[op.in[0]][0];
-    if (x.format && ChannelBlock(*x.format) == 0) x = dnn_.In(nullptr, copies_[op.in[0]]);
-    pooled_from_[op.out[1]] = x;
+    Stored x = CopiesOf(op.in[0])[0];
+    if (x.format && ChannelBlock(*x.format) == 0) x = dnn_.In(nullptr, CopiesOf(op.in[0]));
+    pooled_from_[{op.out[1], part_.begin}] = x;
     const int block = x.format ? ChannelBlock(*x.format) : window.in_channels;
     const Place y = New(op.out[0]);
-    const Place choices = NewLike(op.out[1], {.floats = DivideUp<int64_t>(graph_.tensors[op.out[1]].size, 2)});
+    const Place choices = NewLike(op.out[1], {.floats = DivideUp<int64_t>(rows_ * WidthOf(op.out[1]), 2)});
     const int64_t large = x.floats / rows_;
     const int64_t small = WidthOf(op.out[0]);
     steps_.AddLoop({x.place, y, choices}, rows_, x.floats, [=](const Frame& frame, int64_t begin, int64_t end) {
@@ -155,7 +203,7 @@ class Compiler {
   }
 
   void Add(const op::MaxPoolGradient& window, const Op& op) {
-    const Stored& x = pooled_from_[op.in[1]];
+    const Stored& x = pooled_from_[{op.in[1], part_.begin}];
     const int block = x.format ? ChannelBlock(*x.format) : window.in_channels;
     const Place dy = Plain(op.in[0]);
     const Place choices = Plain(op.in[1]);
@@ -224,14 +272,17 @@ class Compiler {
   }
 
   const Graph& graph_;
-  const int rows_;
   const Examples& examples_;
+  const Tiling tiling_;
   StepList& steps_;
   OneDnn dnn_;
-  std::vector<Copies> copies_;
-  // How each max pool's input was stored, by its choices.
-  std::map<TensorId, Stored> pooled_from_;
-  // What is left to do of the current op's Finish.
+  // By tensor and rows.
+  std::map<std::tuple<TensorId, int64_t, int64_t>, Copies> copies_;
+  // How each max pool's input was stored, by its choices and first row.
+  std::map<std::pair<TensorId, int64_t>, Stored> pooled_from_;
+  // The current op's rows, how many they are, and what is left to do of its Finish.
+  Range part_;
+  int rows_ = 0;
   Finish finish_;
 };
 
@@ -242,10 +293,7 @@ class CpuDevice : public Device {
   absl::StatusOr<std::unique_ptr<Program>> Compile(const Graph& graph, const Examples& examples) override {
     auto steps = std::make_unique<StepList>(threads_);
     steps->EnterThread();
-    Compiler compiler(graph, examples, *steps);
-    RETURN_IF_ERROR(OneDnn::Guard([&] {
-      for (const Op& op : graph.ops) compiler.Compile(op);
-    }));
+    RETURN_IF_ERROR(OneDnn::Guard([&] { Compiler(graph, examples, *steps, threads_).Compile(); }));
     RETURN_IF_ERROR(steps->Allocate());
     return steps;
   }

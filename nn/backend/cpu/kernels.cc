@@ -41,11 +41,15 @@ void Widen(const uint8_t* in, float* out, int64_t count) {
   for (; i < count; ++i) out[i] = in[i];
 }
 
+void Accumulate(const float* share, float* sum, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) sum[i] += share[i];
+}
+
 void AddRows(const float* matrix, int64_t rows, int64_t columns, int64_t begin, int64_t end, float* sums) {
   std::fill(sums + begin, sums + end, 0.0F);
   for (const float* row = matrix; row != matrix + rows * columns; row += columns) {
-#pragma omp simd
-    for (int64_t i = begin; i < end; ++i) sums[i] += row[i];
+    Accumulate(row + begin, sums + begin, end - begin);
   }
 }
 
@@ -69,6 +73,8 @@ struct Site {
 };
 
 struct Pool {
+  static constexpr int kFloatsAhead = 2048;
+
   template <typename D>
   HWY_INLINE void operator()(D d, const Site& site) const {
     const hn::RebindToSigned<D> ints;
@@ -76,7 +82,10 @@ struct Pool {
     auto choice = hn::Zero(ints);
     for (int row = 0, number = 0; row < site.height; ++row) {
       for (int column = 0; column < site.width; ++column, ++number) {
-        const auto value = hn::LoadU(d, x + site.large + row * site.row_stride + column * site.column_stride);
+        const float* at = x + site.large + row * site.row_stride + column * site.column_stride;
+        // Winograd's output bypasses the caches, and the processor does not foresee reads that alternate between rows.
+        __builtin_prefetch(at + kFloatsAhead);
+        const auto value = hn::LoadU(d, at);
         const auto better = hn::Gt(value, best);
         best = hn::IfThenElse(better, value, best);
         choice = hn::IfThenElse(hn::RebindMask(ints, better), hn::Set(ints, number), choice);
@@ -156,6 +165,7 @@ namespace halyard::cpu {
 
 HWY_EXPORT(FinishAny);
 HWY_EXPORT(Widen);
+HWY_EXPORT(Accumulate);
 HWY_EXPORT(AddRows);
 HWY_EXPORT(PoolImage);
 HWY_EXPORT(UnpoolImage);
@@ -166,6 +176,8 @@ void ApplyFinish(const Finish& finish, uint64_t mask_key, const float* in, const
 }
 
 void BytesToFloats(const uint8_t* in, float* out, int64_t count) { HWY_DYNAMIC_DISPATCH(Widen)(in, out, count); }
+
+void AddInto(const float* share, float* sum, int64_t count) { HWY_DYNAMIC_DISPATCH(Accumulate)(share, sum, count); }
 
 void SumColumns(const float* matrix, int64_t rows, int64_t columns, int64_t begin, int64_t end, float* sums) {
   HWY_DYNAMIC_DISPATCH(AddRows)(matrix, rows, columns, begin, end, sums);

@@ -13,6 +13,8 @@ void ApplyFinish(const Finish& finish, uint64_t mask_key, const float* in, const
 
 void BytesToFloats(const uint8_t* in, float* out, int64_t count);
 
+void AddInto(const float* share, float* sum, int64_t count);
+
 // Sums columns [begin, end) of a matrix into the same places of `sums`.
 void SumColumns(const float* matrix, int64_t rows, int64_t columns, int64_t begin, int64_t end, float* sums);
 

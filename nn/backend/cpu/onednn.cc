@@ -113,7 +113,7 @@ struct Convolution {
   // `describe` returns an empty description for an algorithm that this processor lacks.
   template <typename Describe>
   auto Choose(const Describe& describe) const {
-    if (suits_winograd) {
+    if (suits_winograd && Forward(dnnl::algorithm::convolution_winograd)) {
       if (auto winograd = describe(dnnl::algorithm::convolution_winograd)) return winograd;
     }
     return describe(dnnl::algorithm::convolution_direct);

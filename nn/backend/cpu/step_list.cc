@@ -9,7 +9,7 @@ namespace halyard::cpu {
 
 float* Frame::operator[](Place place) const {
   if (!place.exists()) return nullptr;
-  if (place.storage == Storage::kActivation) return arena.data<float>(plan.offset(place.at));
+  if (place.storage == Storage::kActivation) return arena.data<float>(plan.offset(place.at)) + place.skip;
   return (place.storage == Storage::kGradient ? gradients : const_cast<float*>(variables)) + place.at;
 }
 

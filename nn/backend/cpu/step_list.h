@@ -15,6 +15,8 @@ struct Place {
   Storage storage = Storage::kActivation;
   // The arena's buffer, or a position in the flat buffer; -1 for an absent operand.
   int64_t at = -1;
+  // Floats to pass over, within the arena's buffer.
+  int64_t skip = 0;
 
   bool exists() const { return at >= 0; }
 };

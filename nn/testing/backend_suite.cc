@@ -1,0 +1,239 @@
+#include "nn/testing/backend_suite.h"
+
+#include <numeric>
+
+#include "job/job.h"
+#include "nn/model.h"
+#include "nn/testing/reference.h"
+#include "optim/initializer.h"
+
+namespace halyard {
+namespace {
+
+constexpr char kFromLogits[] = R"({"type": "sparse_categorical_crossentropy", "from_logits": true})";
+constexpr char kHead[] = R"({"flatten": {}}, {"dense": {"units": 5}})";
+
+struct Case {
+  Shape input;
+  std::string layers;
+  std::string loss = kFromLogits;
+  int label_width = 1;
+  int rows = 6;
+  ElementType type = ElementType::kFloat32;
+};
+
+// A model with random variables and data.
+class Problem {
+ public:
+  explicit Problem(const Case& c) : rows_(c.rows) {
+    const std::string text =
+        absl::StrCat(R"({"data": {"train": {"idx": {"images": "-", "labels": "-"}}}, "optimizer": "sgd",
+        "training": {"epochs": 1}, "model": {"layers": [)",
+                     c.layers, R"(], "loss": )", c.loss, "}}");
+    spec_ = ParseJob(ParseJson(text).value(), "/").value().model();
+    const int count = 2 * c.rows;
+    for (int i = 0; i < count * ElementCount(c.input); ++i) {
+      floats_.push_back(2 * RandomUnit(1, i) - 1);
+      bytes_.push_back(RandomBits(1, i));
+    }
+    for (int i = 0; i < count * c.label_width; ++i) {
+      labels_.push_back(c.label_width == 1 ? RandomBits(2, i) % (c.loss == kFromLogits ? 5 : 2) : RandomUnit(2, i));
+    }
+    const void* features = c.type == ElementType::kUint8 ? static_cast<void*>(bytes_.data()) : floats_.data();
+    examples = {count, c.input, c.type, features, c.label_width, labels_.data()};
+    for (int row = 0; row < c.rows; ++row) order_.push_back(count - 1 - 2 * row);
+    const Layout layout = Build(Pass::kTraining).layout;
+    variables.resize(layout.size());
+    Initialize(layout, 1, {0, layout.size()}, variables.data());
+    for (size_t i = 0; i < variables.size(); ++i) variables[i] += (RandomUnit(3, i) - 0.5) * 0.02;
+  }
+
+  Model Build(Pass pass, bool fuse = true) const { return BuildModel(spec_, examples, rows_, pass, fuse).value(); }
+
+  Batch Rows(int first, int count) const { return {std::span(order_).subspan(first, count), 0.25, 77, 1000 + first}; }
+
+  Examples examples;
+  std::vector<float> variables;
+
+ private:
+  int rows_;
+  proto::Model spec_;
+  std::vector<float> floats_;
+  std::vector<uint8_t> bytes_;
+  std::vector<float> labels_;
+  std::vector<uint32_t> order_;
+};
+
+std::vector<float> Gradients(Program& program, const Problem& problem, const Batch& batch, Score* score = nullptr) {
+  std::vector<float> gradients(problem.variables.size());
+  const Score result = program.Run(batch, problem.variables.data(), gradients.data(), [](int64_t) {}).value();
+  if (score != nullptr) *score = result;
+  return gradients;
+}
+
+double Norm(std::span<const float> values) {
+  return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+}
+
+void ExpectScore(const Score& found, const Score& expected, double tolerance) {
+  EXPECT_EQ(found.examples, expected.examples);
+  EXPECT_NEAR(found.loss, expected.loss, tolerance * expected.loss);
+  // Rounding may turn a near tie.
+  EXPECT_NEAR(found.correct, expected.correct, tolerance > 1e-3 ? 1 : 0);
+}
+
+// Checks the device's fused graphs against the reference's unfused ones: scores directly, and each variable's
+// gradient against central differences along random directions. The batch is short, and follows a full one.
+void ExpectRight(Device& device, double tolerance, const Case& c) {
+  SCOPED_TRACE(c.layers);
+  const Problem problem(c);
+  const Batch batch = problem.Rows(0, c.rows - 1);
+  const std::vector<double> exact(problem.variables.begin(), problem.variables.end());
+  const auto evaluation = device.Compile(problem.Build(Pass::kEvaluation).graph, problem.examples).value();
+  ExpectScore(evaluation->Run(batch, problem.variables.data(), nullptr, [](int64_t) {}).value(),
+              ReferenceScore(problem.Build(Pass::kEvaluation, false).graph, problem.examples, batch, exact), tolerance);
+
+  const Model plain = problem.Build(Pass::kTraining, false);
+  const auto training = device.Compile(problem.Build(Pass::kTraining).graph, problem.examples).value();
+  Gradients(*training, problem, problem.Rows(0, c.rows));
+  Score score;
+  const std::vector<float> gradients = Gradients(*training, problem, batch, &score);
+  ExpectScore(score, ReferenceScore(plain.graph, problem.examples, batch, exact), tolerance);
+
+  constexpr double kStep = 1e-9;
+  for (int variable = 0; variable < plain.layout.variables().size(); ++variable) {
+    const Range range = plain.layout.range(variable);
+    const double norm = Norm(std::span(gradients).subspan(range.begin, range.size()));
+    EXPECT_GT(norm, 0);
+    for (int direction = 0; direction < 2; ++direction) {
+      std::vector<double> above = exact, below = exact;
+      double slope = 0;
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        const double sign = RandomBits(direction, i) % 2 == 0 ? 1 : -1;
+        above[i] += sign * kStep;
+        below[i] -= sign * kStep;
+        slope += sign * gradients[i];
+      }
+      const double rise = ReferenceScore(plain.graph, problem.examples, batch, above).loss -
+                          ReferenceScore(plain.graph, problem.examples, batch, below).loss;
+      EXPECT_NEAR(slope, rise / (2 * kStep) * batch.gradient_scale, tolerance * norm + 2e-5)
+          << plain.layout.variables()[variable].name();
+    }
+  }
+}
+
+}  // namespace
+
+void BackendSuite::SetUp() {
+  absl::StatusOr<std::shared_ptr<Device>> device = GetParam().open();
+  if (absl::IsNotFound(device.status())) GTEST_SKIP() << device.status().message();
+  ASSERT_OK(device);
+  device_ = *std::move(device);
+}
+
+TEST_P(BackendSuite, DenseAndElementwiseLayersPassTheGradientCheck) {
+  for (
+      const char* layers : {
+          R"({"dense": {"units": 33, "activation": "relu"}})",
+          R"({"dense": {"units": 16, "use_bias": false}}, {"relu": {}}, {"dropout": {"rate": 0.4}})",
+          R"({"dense": {"units": 9}}, {"dropout": {"rate": 0.3}}, {"activation": "relu"}, {"dropout": {"rate": 0.2}})",
+          R"({"dense": {"units": 9, "activation": "softmax"}}, {"dropout": {"rate": 0.3}})",
+          R"({"dense": {"units": 40}}, {"softmax": {}}, {"relu": {}})",
+          R"({"dense": {"units": 9, "activation": "relu"}}, {"rescaling": {"scale": -2, "offset": 0.5}}, {"relu": {}})",
+          R"({"dense": {"units": 9, "activation": "relu"}}, {"rescaling": {"scale": 3}}, {"relu": {}})",
+          R"({"dropout": {"rate": 0.5}}, {"rescaling": {"scale": 2, "offset": -1}}, {"dense": {"units": 1}})",
+      }) {
+    for (const Shape& input : {Shape{7}, Shape{3, 20}}) {
+      ExpectRight(*device_, GetParam().tolerance, {input, absl::StrCat(layers, ",", kHead)});
+    }
+  }
+}
+
+TEST_P(BackendSuite, ConvolutionAndPoolingPassTheGradientCheck) {
+  for (
+      const char* layers : {
+          R"({"conv2d": {"filters": 16, "kernel_size": 3, "activation": "relu"}}, {"max_pooling2d": {}}, {"dropout": {"rate": 0.25}})",
+          R"({"conv2d": {"filters": 20, "kernel_size": [2, 3], "strides": 2, "padding": "same"}}, {"max_pooling2d": {}},
+              {"conv2d": {"filters": 7, "kernel_size": 1, "use_bias": false, "activation": "relu"}})",
+          R"({"conv2d": {"filters": 3, "kernel_size": 5, "activation": "relu"}}, {"dropout": {"rate": 0.2}},
+              {"conv2d": {"filters": 24, "kernel_size": 3, "strides": [1, 2], "activation": "relu"}},
+              {"max_pooling2d": {"pool_size": 3, "strides": 2, "padding": "same"}})",
+          R"({"conv2d": {"filters": 20, "kernel_size": 3}}, {"rescaling": {"scale": 1, "offset": 0.5}},
+              {"conv2d": {"filters": 8, "kernel_size": 3, "padding": "same"}}, {"softmax": {}})",
+          R"({"max_pooling2d": {"pool_size": [1, 2]}}, {"dense": {"units": 19, "activation": "relu"}},
+              {"max_pooling2d": {"pool_size": 2, "strides": 3}}, {"rescaling": {"scale": -1}})",
+      }) {
+    for (const Shape& input : {Shape{10, 12}, Shape{9, 11, 3}, Shape{8, 8, 17}}) {
+      ExpectRight(*device_, GetParam().tolerance, {input, absl::StrCat(layers, ",", kHead)});
+    }
+  }
+}
+
+TEST_P(BackendSuite, WideConvolutionsPassTheGradientCheck) {
+  // Large enough for Winograd's algorithm and for tensor cores.
+  for (const char* padding : {"valid", "same"}) {
+    const std::string layers = absl::StrCat(R"({"rescaling": {"scale": 0.004}},
+        {"conv2d": {"filters": 32, "kernel_size": 3, "activation": "relu"}},
+        {"conv2d": {"filters": 48, "kernel_size": 3, "activation": "relu", "padding": ")",
+                                            padding, R"("}},
+        {"max_pooling2d": {}}, {"dropout": {"rate": 0.25}},)",
+                                            kHead);
+    ExpectRight(*device_, 3 * GetParam().tolerance,
+                {.input = {16, 17}, .layers = layers, .rows = 8, .type = ElementType::kUint8});
+  }
+}
+
+TEST_P(BackendSuite, BatchesLargerThanTheCachesPassTheGradientCheck) {
+  for (
+      const char* tail :
+      {R"({"dropout": {"rate": 0.3}}, {"conv2d": {"filters": 3, "kernel_size": 1}})",
+       R"({"max_pooling2d": {}}, {"dropout": {"rate": 0.3}}, {"conv2d": {"filters": 2, "kernel_size": 1, "strides": 2}})"}) {
+    const std::string layers =
+        absl::StrCat(R"({"conv2d": {"filters": 40, "kernel_size": 2, "activation": "relu"}},)", tail, ",", kHead);
+    ExpectRight(*device_, 10 * GetParam().tolerance, {.input = {41, 41}, .layers = layers, .rows = 23});
+  }
+}
+
+TEST_P(BackendSuite, LossesPassTheGradientCheck) {
+  const std::string softmax = R"({"dense": {"units": 70, "activation": "softmax"}})";
+  for (const Case& c : std::vector<Case>{
+           {{6}, softmax, R"("sparse_categorical_crossentropy")"},
+           {{6}, softmax, R"("categorical_crossentropy")", 70},
+           {{6}, softmax, R"("mse")", 70},
+           {{6}, R"({"dense": {"units": 3}})", R"("mean_squared_error")", 3},
+           {{6}, R"({"dense": {"units": 1}})", R"("mse")"},
+           {.input = {300},
+            .layers = R"({"dense": {"units": 256, "activation": "relu"}}, {"dense": {"units": 5}})",
+            .rows = 150},
+       }) {
+    ExpectRight(*device_, GetParam().tolerance, c);
+  }
+}
+
+TEST_P(BackendSuite, SlotsSumToTheirBatchWithTheSameDropout) {
+  const Problem problem({{40}, absl::StrCat(R"({"dense": {"units": 64}}, {"dropout": {"rate": 0.5}},)", kHead)});
+  const auto program = device_->Compile(problem.Build(Pass::kTraining).graph, problem.examples).value();
+  const std::vector<float> whole = Gradients(*program, problem, problem.Rows(0, 6));
+  std::vector<float> rest = whole;
+  for (const Batch& slot : {problem.Rows(0, 4), problem.Rows(4, 2)}) {
+    std::ranges::transform(rest, Gradients(*program, problem, slot), rest.begin(), std::minus());
+  }
+  EXPECT_LT(Norm(rest), 1e-5 * Norm(whole));
+  EXPECT_EQ(Gradients(*program, problem, problem.Rows(0, 6)), whole);
+}
+
+TEST_P(BackendSuite, GradientsAreFinalWhenAnnounced) {
+  const Problem problem(
+      {{5, 5}, absl::StrCat(R"({"conv2d": {"filters": 4, "kernel_size": 2}}, {"dense": {"units": 3}},)", kHead)});
+  const auto program = device_->Compile(problem.Build(Pass::kTraining).graph, problem.examples).value();
+  std::vector<float> gradients(problem.variables.size()), announced = gradients;
+  int64_t until = gradients.size();
+  ASSERT_OK(program->Run(problem.Rows(0, 6), problem.variables.data(), gradients.data(), [&](int64_t from) {
+    ASSERT_LT(from, until);
+    std::copy(gradients.begin() + from, gradients.begin() + std::exchange(until, from), announced.begin() + from);
+  }));
+  EXPECT_EQ(until, 0);
+  EXPECT_EQ(announced, gradients);
+}
+
+}  // namespace halyard

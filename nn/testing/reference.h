@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "nn/backend/device.h"
+
+namespace halyard {
+
+// Runs a graph's forward ops in double precision, with plain loops and none of a back end's code. It stops at the
+// loss, so differences of its results check the derivatives that follow.
+Score ReferenceScore(const Graph& graph, const Examples& examples, const Batch& batch,
+                     std::span<const double> variables);
+
+}  // namespace halyard

@@ -1,0 +1,205 @@
+#include "tests/harness.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/random.h"
+
+namespace halyard {
+namespace {
+
+constexpr int kSide = 12;
+constexpr int kClasses = 4;
+
+constexpr char kJob[] = R"({
+  "data": {
+    "train": {"idx": {"images": "train-images", "labels": "train-labels"}},
+    "validation": {"idx": {"images": "test-images", "labels": "test-labels"}}
+  },
+  "model": {
+    "layers": [
+      {"rescaling": {"scale": 0.004}},
+      {"name": "edges", "conv2d": {"filters": 16, "kernel_size": 3, "activation": "relu"}},
+      {"max_pooling2d": {}},
+      {"flatten": {}},
+      {"name": "hidden", "dense": {"units": 128, "activation": "relu"}},
+      {"name": "drop", "dropout": {"rate": 0.2}},
+      {"name": "output", "dense": {"units": 4, "activation": "softmax"}}
+    ],
+    "loss": "sparse_categorical_crossentropy",
+    "metrics": ["accuracy"]
+  },
+  "optimizer": {"type": "adam", "learning_rate": 0.002},
+  "training": {"epochs": 2, "batch_size": 32, "seed": 3},
+  "topology": {"min_shard_bytes": 1, "threads_per_replica": 1}
+})";
+
+std::string BigEndian(uint32_t number) {
+  number = htonl(number);
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+std::vector<char*> Pointers(Words& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+std::string WriteCluster(const Path& folder, int ps, int workers, Json file,
+                         const std::function<std::string()>& address) {
+  for (const auto& [role, count] : {std::pair{"chief", 1}, {"ps", ps}, {"worker", workers}}) {
+    for (int i = 0; i < count; ++i) file["cluster"][role].push_back(address());
+  }
+  const std::string name = "cluster-" + UniqueId().substr(0, 6) + ".json";
+  WriteTestFile(folder / name, JsonText(file));
+  return "--cluster=" + name;
+}
+
+}  // namespace
+
+Process::Process(const Path& program, const Words& words, const Path& folder, const Words& environment)
+    : log_(WriteTestFile(folder / "logs" / UniqueId(), "")) {
+  Words arguments = words;
+  arguments.insert(arguments.begin(), program);
+  Words variables = environment;
+  variables.push_back("HOME=" + folder.string());
+  if (const char* libraries = std::getenv("LD_LIBRARY_PATH"))
+    variables.push_back(absl::StrCat("LD_LIBRARY_PATH=", libraries));
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_.c_str(), O_WRONLY | O_APPEND, 0);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  if (posix_spawn(&pid_, program.c_str(), &actions, nullptr, Pointers(arguments).data(), Pointers(variables).data()) !=
+      0) {
+    ADD_FAILURE() << "cannot start " << program;
+    status_ = 127;
+  }
+  posix_spawn_file_actions_destroy(&actions);
+}
+
+Process::~Process() {
+  Signal(SIGKILL);
+  Wait();
+}
+
+void Process::Signal(int signal) const {
+  if (!status_) kill(pid_, signal);
+}
+
+int Process::Wait() {
+  for (const Stopwatch waited; !status_; SleepSeconds(0.002)) {
+    int status = 0;
+    if (waitpid(pid_, &status, WNOHANG) != 0) {
+      status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    } else if (waited.Seconds() > 240) {
+      ADD_FAILURE() << "the program hangs:\n" << Output();
+      Signal(SIGKILL);
+    }
+  }
+  return *status_;
+}
+
+EndToEnd::EndToEnd() {
+  // Neither divides by the batch.
+  WriteData("train", 1001, 1);
+  WriteData("test", 1100, 2);
+  WriteTestFile(folder_ / "job.json", kJob);
+}
+
+EndToEnd::~EndToEnd() {
+  const auto none_left = [&] {
+    for (const auto& process : std::filesystem::directory_iterator("/proc")) {
+      std::error_code unreadable;
+      if (std::filesystem::read_symlink(process.path() / "cwd", unreadable) == folder_) return false;
+    }
+    return true;
+  };
+  EXPECT_TRUE(Eventually(none_left)) << "a process was left running";
+}
+
+// Noise, with the quarter of the image that the label names a little brighter.
+void EndToEnd::WriteData(const std::string& name, int examples, int seed) {
+  std::string images = BigEndian(0x803) + BigEndian(examples) + BigEndian(kSide) + BigEndian(kSide);
+  std::string labels = BigEndian(0x801) + BigEndian(examples);
+  for (int example = 0; example < examples; ++example) {
+    const uint64_t key = RandomBits(seed, example);
+    labels.push_back(key % kClasses);
+    for (int pixel = 0; pixel < kSide * kSide; ++pixel) {
+      const int quarter = pixel / kSide * 2 / kSide * 2 + pixel % kSide * 2 / kSide;
+      images.push_back(RandomBits(key, pixel) % 180 + (quarter == labels.back() ? 60 : 0));
+    }
+  }
+  WriteTestFile(folder_ / (name + "-images"), images);
+  WriteTestFile(folder_ / (name + "-labels"), labels);
+}
+
+std::unique_ptr<Process> EndToEnd::Start(const std::string& program, const Words& words, const Words& environment) {
+  const Path path = std::filesystem::absolute(program == "halyard" ? "tools" : program) / program;
+  return std::make_unique<Process>(path, words, folder_, environment);
+}
+
+Finished EndToEnd::Halyard(const Words& words) {
+  const auto process = Start("halyard", words);
+  return {process->Wait(), process->Output()};
+}
+
+Words EndToEnd::Job(const std::string& name, const Words& more) {
+  Words words = {"run", "--job=job.json", "--job_dir=" + name};
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+Json EndToEnd::Train(const std::string& name, const Words& more) {
+  const Finished run = Halyard(Job(name, more));
+  EXPECT_EQ(run.status, 0) << run.output;
+  return ReadJsonFile(folder_ / name / "result.json").value_or(Json());
+}
+
+std::string EndToEnd::LocalCluster(int ps, int workers, const Json& more) {
+  Json file = more;
+  file["launch"] = "local";
+  return WriteCluster(folder_, ps, workers, file, [] { return "localhost:0"; });
+}
+
+std::string EndToEnd::ExternalCluster(int ps, int workers, const Json& more) {
+  std::vector<Descriptor> held;
+  return WriteCluster(folder_, ps, workers, more, [&] {
+    int port = 0;
+    held.push_back(ListenOnAnyPort(port));
+    return absl::StrCat("localhost:", port);
+  });
+}
+
+bool EndToEnd::Eventually(const std::function<bool()>& holds) {
+  for (const Stopwatch waited; waited.Seconds() < 60; SleepSeconds(0.005)) {
+    if (holds()) return true;
+  }
+  return false;
+}
+
+pid_t EndToEnd::PidOf(const std::string& name, const std::string& role, int index) const {
+  for (const Json& entry : ReadJsonFile(folder_ / name / "roles.json").value_or(Json::array())) {
+    if (entry["role"] == role && entry["index"] == index) return entry["pid"];
+  }
+  return 0;
+}
+
+Descriptor ListenOnAnyPort(int& port) {
+  Descriptor listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  EXPECT_EQ(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
+  listen(listener.get(), 1);
+  getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  port = ntohs(address.sin_port);
+  return listener;
+}
+
+}  // namespace halyard
