@@ -43,7 +43,7 @@ class Runner {
     ASSIGN_OR_RETURN(const Model model, context_.data.ModelFor(job_));
     int64_t furthest_step = 0;
     for (int fruitless = 0;; ++losses_) {
-      const absl::Status status = Attempt(model);
+      absl::Status status = Attempt(model);
       topology_.reset();
       if (!absl::IsUnavailable(status)) return status;
       RETURN_IF_ERROR(CheckInterrupt());

@@ -69,10 +69,11 @@ int ThreadsPerReplica(const proto::Job& job, const std::vector<proto::Hello>& wo
   const size_t busy = std::min<size_t>(workers.size(), ReplicasOf(job) * ParallelTrials(job));
   std::map<std::string, int> busy_by_machine;
   for (size_t i = 0; i < busy; ++i) ++busy_by_machine[workers[i].machine()];
-  double threads = flops / kLeastFlopsPerThread;
-  for (size_t i = 0; i < busy; ++i)
-    threads = std::min<double>(threads, workers[i].cores() / busy_by_machine[workers[i].machine()]);
-  return std::max(1.0, threads);
+  int threads = std::min(flops / kLeastFlopsPerThread, 1024.0);
+  for (size_t i = 0; i < busy; ++i) {
+    threads = std::min(threads, workers[i].cores() / busy_by_machine[workers[i].machine()]);
+  }
+  return std::max(1, threads);
 }
 
 std::vector<std::string> SizingNotes(const proto::Cluster& cluster, const proto::Job& asked, const proto::Job& job) {

@@ -40,7 +40,7 @@ absl::StatusOr<std::optional<Checkpoint>> CheckpointStore::OpenNewestWhole() con
   std::vector<std::pair<Path, absl::Status>> damaged;
   for (std::vector<int64_t> steps = Steps(); !steps.empty(); steps.pop_back()) {
     absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(FolderOf(steps.back()));
-    const absl::Status whole = checkpoint.ok() ? checkpoint->Verify() : checkpoint.status();
+    absl::Status whole = checkpoint.ok() ? checkpoint->Verify() : checkpoint.status();
     if (absl::IsInvalidArgument(whole)) return whole;
     if (!whole.ok()) {
       damaged.emplace_back(FolderOf(steps.back()), whole);

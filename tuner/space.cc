@@ -15,7 +15,8 @@ const proto::Domain::Interval& IntervalOf(const proto::Domain& domain) {
 double SizeOf(const proto::Domain& domain) {
   if (domain.has_choice()) return domain.choice().values_size();
   if (!domain.has_integer()) return IntervalOf(domain).min() == IntervalOf(domain).max() ? 1 : INFINITY;
-  return (int64_t{domain.integer().max()} - domain.integer().min()) / domain.integer().step() + 1;
+  const int64_t steps = (int64_t{domain.integer().max()} - domain.integer().min()) / domain.integer().step();
+  return steps + 1;
 }
 
 Json ValueAt(const proto::Domain& domain, double unit) {

@@ -94,7 +94,7 @@ class GrpcLink : public Link {
   }
 
   absl::Status Send(const proto::ShardRequest& request, std::span<const std::byte> payload = {}) {
-    const absl::Status sent = stream_->Send(request, payload);
+    absl::Status sent = stream_->Send(request, payload);
     if (!sent.ok()) RETURN_IF_ERROR(stream_->Receive(reply_));
     return sent;
   }

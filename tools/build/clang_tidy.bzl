@@ -1,10 +1,13 @@
 """Runs clang-tidy as build actions, so that only files whose inputs changed are linted again."""
 
+# For flags that only GCC knows, and for what libstdc++ 12 deprecates and then uses itself.
+_CLANG_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
+
 def _clang_tidy(target, ctx):
     if CcInfo not in target or not hasattr(ctx.rule.attr, "srcs"):
         return []
     context = target[CcInfo].compilation_context
-    flags = ctx.fragments.cpp.cxxopts + ctx.rule.attr.copts + ["-Wno-unknown-warning-option"]
+    flags = ctx.fragments.cpp.cxxopts + ctx.rule.attr.copts + _CLANG_FLAGS
     flags = [flag for flag in flags if flag != "-fopenmp"] + ["-fopenmp-simd"]
     flags += ["-D" + define for define in context.defines.to_list()]
     flags += ["-iquote" + folder for folder in context.quote_includes.to_list()]
