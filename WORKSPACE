@@ -31,6 +31,7 @@ system_libraries(
             "absl_synchronization",
             "absl_time",
         ],
+        "eigen": ["eigen3"],
         "grpc": ["grpc++"],
         "gtest": ["gmock_main"],
         "highway": ["libhwy"],

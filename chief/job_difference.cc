@@ -59,13 +59,10 @@ JobDifference CompareJobs(const proto::Job& stored, const proto::Job& given, boo
       difference.conflicts.push_back(absl::StrCat(path, ": ", Shown(was), " -> ", Shown(is)));
     }
   }
-  const auto order = [](const proto::Job& job) {
-    std::vector<std::string> names;
-    for (const proto::Layer& layer : job.model().layers()) names.push_back(layer.name());
-    return names;
-  };
-  if (difference.conflicts.empty() && order(stored) != order(given))
+  // Paths name layers, and so miss their order.
+  if (difference.conflicts.empty() && ToJson(stored.model()) != ToJson(given.model())) {
     difference.conflicts.emplace_back("model.layers: their order differs");
+  }
   return difference;
 }
 

@@ -1,5 +1,6 @@
 #include "nn/builder.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace halyard {
@@ -29,12 +30,25 @@ TensorId Builder::Add(Tensor tensor) {
 
 TensorId Builder::AddVariable(const std::string& name, const Shape& shape, proto::Initializer::Type initializer,
                               double fan_in, double fan_out) {
-  proto::Variable variable;
-  variable.set_name(name);
-  variable.mutable_shape()->Add(shape.begin(), shape.end());
-  SetInitializer(variable, initializer, fan_in, fan_out);
-  const Range range = layout_.Add(variable);
-  return Add({Storage::kVariable, range.size(), range.begin});
+  proto::Variable how;
+  SetInitializer(how, initializer, fan_in, fan_out);
+  return AddVariable(name, shape, std::move(how));
+}
+
+TensorId Builder::AddVariable(const std::string& name, const Shape& shape, proto::Variable how) {
+  how.set_name(name);
+  how.mutable_shape()->Add(shape.begin(), shape.end());
+  return variables_.emplace_back(Add({Storage::kVariable, ElementCount(shape)}), std::move(how)).first;
+}
+
+Layout Builder::PlaceVariables() {
+  std::ranges::stable_partition(variables_, [](const auto& entry) { return !entry.second.statistic(); });
+  Layout layout;
+  for (const auto& [id, variable] : variables_) graph_.tensors[id].offset = layout.Add(variable).begin;
+  for (Tensor& tensor : graph_.tensors) {
+    if (tensor.storage == Storage::kGradient) tensor.offset = graph_.tensors[tensor.offset].offset;
+  }
+  return layout;
 }
 
 TensorId Builder::AddActivation(const Shape& shape) {
@@ -49,7 +63,8 @@ Value Builder::Emit(const OpKind& kind, std::vector<TensorId> in, const Shape& s
 
 TensorId Builder::GradientOf(TensorId variable) {
   if (variable == kNoTensor) return kNoTensor;
-  return Add({Storage::kGradient, graph_.tensors[variable].size, graph_.tensors[variable].offset});
+  // Until PlaceVariables, the offset names the variable.
+  return Add({Storage::kGradient, graph_.tensors[variable].size, variable});
 }
 
 void Builder::Differentiate(const Value& in, const Value& out, std::function<Value(TensorId)> derive) {
@@ -60,8 +75,12 @@ void Builder::Backpropagate(TensorId start, TensorId gradient) {
   std::map<TensorId, TensorId> gradients = {{start, gradient}};
   for (; !tape_.empty(); tape_.pop_back()) {
     const Derivative& step = tape_.back();
-    if (const auto dy = gradients.find(step.out); dy != gradients.end()) {
-      gradients[step.in] = step.derive(dy->second).id;
+    const auto dy = gradients.find(step.out);
+    if (dy == gradients.end()) continue;
+    const Value dx = step.derive(dy->second);
+    // A value with several readers gets the sum of their gradients.
+    if (const auto [sum, first] = gradients.emplace(step.in, dx.id); !first) {
+      sum->second = Emit(op::Elementwise{}, {dx.id}, dx.shape, {.addend = sum->second}).id;
     }
   }
 }

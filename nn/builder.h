@@ -29,7 +29,9 @@ class Builder {
   // `fan_in` and `fan_out` set the spread of a random initializer.
   TensorId AddVariable(const std::string& name, const Shape& shape, proto::Initializer::Type initializer, double fan_in,
                        double fan_out);
+  TensorId AddVariable(const std::string& name, const Shape& shape, proto::Variable how);
   TensorId AddActivation(const Shape& shape);
+  TensorId AddNotes(int64_t floats) { return Add({Storage::kNotes, floats}); }
 
   // Adds an op with one result.
   Value Emit(const OpKind& kind, std::vector<TensorId> in, const Shape& shape, const Finish& finish = {});
@@ -44,8 +46,10 @@ class Builder {
   // Runs the derivatives in reverse, from a gradient at `start`.
   void Backpropagate(TensorId start, TensorId gradient);
 
+  // Call it once, last: gives the variables and their gradients their places in the flat buffer.
+  Layout PlaceVariables();
+
   const Graph& graph() const { return graph_; }
-  const Layout& layout() const { return layout_; }
 
  private:
   struct Derivative {
@@ -58,7 +62,7 @@ class Builder {
 
   bool training_;
   Graph graph_;
-  Layout layout_;
+  std::vector<std::pair<TensorId, proto::Variable>> variables_;
   std::vector<Derivative> tape_;
 };
 

@@ -8,8 +8,10 @@
 
 namespace halyard {
 
-// In order: scale and offset, ReLU, the gate, dropout. Each of an op's results passes through one.
+// In order: the addend, scale and offset, ReLU, the gate, dropout. Each of an op's results passes through one.
 struct Finish {
+  // A tensor of the same size, or -1.
+  int addend = -1;
   float scale = 1;
   float offset = 0;
   bool relu = false;
@@ -20,18 +22,19 @@ struct Finish {
   // Tells one dropout layer's mask from another's.
   uint64_t drop_stream = 0;
 
+  HALYARD_PORTABLE bool Adds() const { return addend >= 0; }
   HALYARD_PORTABLE bool Rescales() const { return scale != 1 || offset != 0; }
   HALYARD_PORTABLE bool Gates() const { return gate >= 0; }
   HALYARD_PORTABLE bool Drops() const { return drop_threshold != 0; }
-  HALYARD_PORTABLE bool DoesNothing() const { return !Rescales() && !relu && !Gates() && !Drops(); }
+  HALYARD_PORTABLE bool DoesNothing() const { return !Adds() && !Rescales() && !relu && !Gates() && !Drops(); }
 
   // The key of one example's mask. It depends on the example's place in the epoch, never on the worker.
   HALYARD_PORTABLE uint64_t MaskKey(uint64_t epoch_key, int64_t position) const {
     return RandomBits(epoch_key ^ drop_stream, position);
   }
 
-  // `index` counts within the example, in row-major order. The flags repeat Gates() and Drops(), so that a loop
-  // can fix them at compile time.
+  // `x` includes the addend. `index` counts within the example, in row-major order. The flags repeat Gates() and
+  // Drops(), so that a loop can fix them at compile time.
   HALYARD_PORTABLE float Apply(float x, bool gates, float gate_value, bool drops, uint64_t mask_key,
                                uint32_t index) const {
     x = x * scale + offset;

@@ -7,18 +7,25 @@
 namespace halyard {
 namespace {
 
-bool OnlyMasks(const Finish& finish) { return finish.offset == 0 && finish.scale > 0 && !finish.relu; }
+bool OnlyMasks(const Finish& finish) {
+  return !finish.Adds() && finish.offset == 0 && finish.scale > 0 && !finish.relu;
+}
 
 // One Finish with the effect of `first` and then `second`, if there is one. Masks and ReLU commute with each other
 // and with a positive scale, but not with an offset.
 std::optional<Finish> Compose(const Finish& first, const Finish& second) {
   if ((first.Gates() && second.Gates()) || (first.Drops() && second.Drops())) return std::nullopt;
+  if (second.Adds() && !first.DoesNothing()) return std::nullopt;
   if (second.offset != 0 && (first.relu || first.Gates() || first.Drops())) return std::nullopt;
   if (second.scale <= 0 && first.relu) return std::nullopt;
   const Finish& dropout = first.Drops() ? first : second;
-  return Finish{first.scale * second.scale, first.offset * second.scale + second.offset,
-                first.relu || second.relu,  std::max(first.gate, second.gate),
-                dropout.drop_threshold,     dropout.drop_stream};
+  return Finish{std::max(first.addend, second.addend),
+                first.scale * second.scale,
+                first.offset * second.scale + second.offset,
+                first.relu || second.relu,
+                std::max(first.gate, second.gate),
+                dropout.drop_threshold,
+                dropout.drop_stream};
 }
 
 Op& ProducerOf(Graph& graph, TensorId tensor) {
@@ -27,7 +34,7 @@ Op& ProducerOf(Graph& graph, TensorId tensor) {
 
 int ReaderCount(const Graph& graph, TensorId tensor) {
   int count = 0;
-  for (const Op& op : graph.ops) count += std::ranges::count(op.in, tensor);
+  for (const Op& op : graph.ops) count += std::ranges::count(op.in, tensor) + (op.finish.addend == tensor);
   return count;
 }
 
@@ -53,7 +60,8 @@ bool FoldIntoProducer(Graph& graph, const Op& elementwise) {
   const TensorId between = elementwise.in[0];
   Op& producer = ProducerOf(graph, between);
   const std::optional<Finish> both = Compose(producer.finish, elementwise.finish);
-  if (!both || ReaderCount(graph, between) != 1) return false;
+  if (!both || producer.out[0] != between || ReaderCount(graph, between) != 1) return false;
+  if (elementwise.finish.Adds() && &ProducerOf(graph, elementwise.finish.addend) >= &producer) return false;
   // A gate may read the masked tensor in place of the unmasked one, since its gradient has passed the same mask.
   const auto gated_by_it = [&](const Op& op) { return op.finish.gate == between; };
   if (!OnlyMasks(elementwise.finish) && std::ranges::any_of(graph.ops, gated_by_it)) return false;
@@ -79,6 +87,7 @@ void DropUnusedOps(Graph& graph) {
     for (const TensorId id : op.in) {
       if (id != kNoTensor) read[id] = true;
     }
+    if (op.finish.Adds()) read[op.finish.addend] = true;
     if (op.finish.Gates()) read[op.finish.gate] = true;
     kept.push_back(op);
   }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -16,7 +17,13 @@ namespace halyard {
 using TensorId = int;
 inline constexpr TensorId kNoTensor = -1;
 
-enum class Storage { kActivation, kVariable, kGradient };
+enum class Storage {
+  kActivation,
+  // What an op keeps for its derivative, in a form of the back end's choosing that fits in `size` floats.
+  kNotes,
+  kVariable,
+  kGradient,
+};
 
 struct Tensor {
   Storage storage = Storage::kActivation;
@@ -50,6 +57,22 @@ struct Product {
   int64_t out = 0;
 };
 
+// Values of shape [pixels, channels] for each example.
+struct Normalization {
+  int64_t pixels = 0;
+  int channels = 0;
+  float epsilon = 0;
+  float momentum = 0;
+};
+
+// Inputs of shape [steps, 4 * units] for each example, with the gates in Keras's order.
+struct Recurrence {
+  int steps = 0;
+  int units = 0;
+  // The output is that of every step, or else of the last.
+  bool sequences = false;
+};
+
 // Each kind's comment gives Op::in -> Op::out. An operand marked ? may be kNoTensor, and dx is the gradient at x.
 namespace op {
 
@@ -69,10 +92,29 @@ struct Conv : Window {};
 struct ConvInputGradient : Window {};
 // x, dy -> dkernel, dbias?
 struct ConvKernelGradient : Window {};
-// x -> y, choices: which of each window's values was the first maximum, in a form of the back end's choosing.
+// x -> y, choices: notes of which of each window's values was the first maximum.
 struct MaxPool : Window {};
 // dy, choices -> dx
 struct MaxPoolGradient : Window {};
+// x -> y: padding does not count.
+struct AveragePool : Window {};
+// dy -> dx
+struct AveragePoolGradient : Window {};
+// x -> y, where y[c] is x[c - shift] or, outside x, zero.
+struct ShiftChannels {
+  int in_channels = 0;
+  int out_channels = 0;
+  int shift = 0;
+};
+// x, gamma?, beta?, mean, variance -> y, moments (notes), dmean?, dvariance?. Given the last two it uses the batch's
+// own statistics, and writes there what to subtract from the moving ones.
+struct BatchNorm : Normalization {};
+// dy, x, moments, gamma? -> dx, dgamma?, dbeta?
+struct BatchNormGradient : Normalization {};
+// inputs, recurrent kernel -> y, the state that each step started from, gates (notes), cells (notes)
+struct Lstm : Recurrence {};
+// dy, recurrent kernel, gates, cells -> dinputs
+struct LstmGradient : Recurrence {};
 // x -> y, over runs of `width` values.
 struct Softmax {
   int width = 0;
@@ -89,9 +131,11 @@ struct Loss {
 
 }  // namespace op
 
-using OpKind = std::variant<op::LoadFeatures, op::Elementwise, op::Dense, op::DenseInputGradient,
-                            op::DenseKernelGradient, op::Conv, op::ConvInputGradient, op::ConvKernelGradient,
-                            op::MaxPool, op::MaxPoolGradient, op::Softmax, op::SoftmaxGradient, op::Loss>;
+using OpKind =
+    std::variant<op::LoadFeatures, op::Elementwise, op::Dense, op::DenseInputGradient, op::DenseKernelGradient,
+                 op::Conv, op::ConvInputGradient, op::ConvKernelGradient, op::MaxPool, op::MaxPoolGradient,
+                 op::AveragePool, op::AveragePoolGradient, op::ShiftChannels, op::BatchNorm, op::BatchNormGradient,
+                 op::Lstm, op::LstmGradient, op::Softmax, op::SoftmaxGradient, op::Loss>;
 
 struct Op {
   OpKind kind;
@@ -104,6 +148,8 @@ struct Op {
   bool Is() const {
     return std::holds_alternative<Kind>(kind);
   }
+
+  bool Convolves() const { return Is<op::Conv>() || Is<op::ConvInputGradient>() || Is<op::ConvKernelGradient>(); }
 
   // Its Product or Window, or null if it has none.
   template <typename Geometry>
@@ -122,6 +168,15 @@ struct Graph {
   int rows = 0;
   std::vector<Tensor> tensors;
   std::vector<Op> ops;
+
+  // If `op` finishes the gradient of a trained variable, the position from which all of the flat buffer is final.
+  std::optional<int64_t> GradientsFinalAfter(const Op& op) const {
+    for (const TensorId id : op.out) {
+      if (id != kNoTensor && tensors[id].storage == Storage::kGradient && !op.Is<op::BatchNorm>())
+        return tensors[id].offset;
+    }
+    return std::nullopt;
+  }
 };
 
 }  // namespace halyard

@@ -14,6 +14,18 @@ struct LayerRegistration {
   LayerRegistration(proto::Layer::KindCase kind, LayerFunction function);
 };
 
-absl::StatusOr<Value> BuildLayer(Builder& builder, const proto::Layer& layer, const Value& x);
+using Layers = google::protobuf::RepeatedPtrField<proto::Layer>;
+
+// Applies layers in order. `scope` goes before their names, and so before those of their variables. An error starts
+// with the layer's name.
+absl::StatusOr<Value> BuildLayers(Builder& builder, const Layers& layers, const std::string& scope, Value x);
+
+// Puts the path of a list of layers before an error from BuildLayers.
+inline absl::StatusOr<Value> Within(absl::string_view path, absl::StatusOr<Value> built) {
+  return built.ok() ? built : absl::Status(built.status().code(), absl::StrCat(path, built.status().message()));
+}
+
+// Bad input if a tensor from this one on is too large.
+absl::Status CheckSizes(const Graph& graph, size_t from_tensor);
 
 }  // namespace halyard

@@ -7,15 +7,6 @@
 namespace halyard {
 namespace {
 
-absl::Status CheckSizes(const Graph& graph, size_t from_tensor) {
-  for (size_t id = from_tensor; id < graph.tensors.size(); ++id) {
-    if (graph.tensors[id].size <= kMaxElements) continue;
-    return BadInput(graph.tensors[id].storage == Storage::kVariable ? "its kernel" : "its output for one slot",
-                    " has more than ", Grouped(kMaxElements), " values");
-  }
-  return absl::OkStatus();
-}
-
 // Cross-entropy is computed from logits, so a final softmax is looked through.
 absl::StatusOr<TensorId> LossInput(const Graph& graph, const proto::Loss& loss, const Value& output) {
   if (loss.type() == proto::Loss::mse) return output.id;
@@ -55,7 +46,8 @@ double Model::Flops() const {
   double flops = 0;
   for (const Op& op : graph.ops) {
     if (const Product* p = op.As<Product>()) flops += 2.0 * p->rows * p->in * p->out;
-    if (const Window* w = op.As<Window>(); w && !op.Is<op::MaxPool>() && !op.Is<op::MaxPoolGradient>()) {
+    if (const Recurrence* r = op.As<Recurrence>()) flops += 8.0 * graph.rows * r->steps * r->units * r->units;
+    if (const Window* w = op.As<Window>(); op.Convolves()) {
       flops += 2.0 * graph.rows * w->y.out * w->x.out * w->y.size * w->x.size * w->in_channels * w->out_channels;
     }
   }
@@ -65,7 +57,9 @@ double Model::Flops() const {
 int64_t Model::ActivationBytes() const {
   int64_t floats = 0;
   for (const Op& op : graph.ops) {
-    if (const Tensor& result = graph.tensors[op.out[0]]; result.storage == Storage::kActivation) floats += result.size;
+    for (const TensorId id : op.out) {
+      if (id != kNoTensor && graph.tensors[id].storage != Storage::kGradient) floats += graph.tensors[id].size;
+    }
   }
   return floats * sizeof(float);
 }
@@ -74,13 +68,10 @@ absl::StatusOr<Model> BuildModel(const proto::Model& spec, const Examples& examp
   Builder builder(rows, pass == Pass::kTraining);
   Value x = builder.Emit(op::LoadFeatures{}, {}, examples.feature_shape);
   RETURN_IF_ERROR(In("data", CheckSizes(builder.graph(), 0)));
-  for (const proto::Layer& layer : spec.layers()) {
-    const std::string where = "model.layers." + layer.name();
-    const size_t first_tensor = builder.graph().tensors.size();
-    ASSIGN_OR_RETURN(x, In(where, BuildLayer(builder, layer, x)));
-    RETURN_IF_ERROR(In(where, CheckSizes(builder.graph(), first_tensor)));
+  ASSIGN_OR_RETURN(x, Within("model.layers.", BuildLayers(builder, spec.layers(), "", x)));
+  if (std::ranges::count(builder.graph().tensors, Storage::kVariable, &Tensor::storage) == 0) {
+    return BadInput("model.layers: no layer has variables to train");
   }
-  if (builder.layout().size() == 0) return BadInput("model.layers: no layer has variables to train");
 
   ASSIGN_OR_RETURN(const LossKind kind, In("model.loss", KindOf(spec.loss(), x, examples.label_width)));
   ASSIGN_OR_RETURN(const TensorId scored, In("model.loss", LossInput(builder.graph(), spec.loss(), x)));
@@ -88,7 +79,7 @@ absl::StatusOr<Model> BuildModel(const proto::Model& spec, const Examples& examp
   const Value gradient = builder.Emit(op::Loss{kind, outputs}, {scored}, x.shape);
   if (pass == Pass::kTraining) builder.Backpropagate(scored, gradient.id);
 
-  Model model = {builder.layout(), builder.graph(), outputs};
+  Model model = {builder.PlaceVariables(), builder.graph(), outputs};
   DropUnusedOps(model.graph);
   if (fuse) FuseElementwiseOps(model.graph);
   return model;

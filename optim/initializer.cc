@@ -1,5 +1,6 @@
 #include "optim/initializer.h"
 
+#include <Eigen/Cholesky>
 #include <cmath>
 #include <numbers>
 
@@ -9,13 +10,27 @@
 namespace halyard {
 namespace {
 
-// Box and Muller's method, drawn again beyond two deviations.
+// Box and Muller's method.
+double Normal(uint64_t key, uint64_t draw) {
+  return std::sqrt(-2 * std::log(1 - RandomUnit(key, 2 * draw))) *
+         std::cos(2 * std::numbers::pi * RandomUnit(key, 2 * draw + 1));
+}
+
 double TruncatedNormal(uint64_t key) {
-  for (uint64_t draw = 0;; draw += 2) {
-    const double value = std::sqrt(-2 * std::log(1 - RandomUnit(key, draw))) *
-                         std::cos(2 * std::numbers::pi * RandomUnit(key, draw + 1));
-    if (std::abs(value) <= 2) return value;
+  for (uint64_t draw = 0;; ++draw) {
+    if (const double value = Normal(key, draw); std::abs(value) <= 2) return value;
   }
+}
+
+// The Q of a normal matrix's QR decomposition, as in Keras. A wide one is well conditioned, so Cholesky's method is
+// accurate. Every shard with a part of it computes the whole.
+void DrawOrthogonal(int64_t rows, int64_t columns, uint64_t key, Range indices, float* out) {
+  Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> matrix(rows, columns);
+  for (int64_t i = 0; i < matrix.size(); ++i) matrix.data()[i] = Normal(key, i);
+  Eigen::MatrixXf gram = Eigen::MatrixXf::Zero(rows, rows);
+  gram.selfadjointView<Eigen::Lower>().rankUpdate(matrix);
+  gram.llt().matrixL().solveInPlace(matrix);
+  std::copy_n(matrix.data() + indices.begin, indices.size(), out);
 }
 
 // Elements `indices` of the variable.
@@ -27,6 +42,10 @@ void Draw(const proto::Variable& variable, uint64_t key, Range indices, float* o
     for (int64_t i = indices.begin; i < indices.end; ++i) {
       *out++ = TruncatedNormal(RandomBits(key, i)) * variable.truncated_normal_deviation();
     }
+  } else if (variable.orthogonal()) {
+    DrawOrthogonal(variable.shape(0), variable.shape(1), key, indices, out);
+  } else if (variable.second_quarter_ones()) {
+    for (int64_t i = indices.begin; i < indices.end; ++i) *out++ = i / (variable.shape(0) / 4) == 1;
   } else {
     std::fill_n(out, indices.size(), variable.constant());
   }

@@ -1,5 +1,7 @@
 #include <hwy/targets.h>
 
+#include <numeric>
+
 #include "base/random.h"
 #include "base/testing.h"
 #include "optim/initializer.h"
@@ -69,6 +71,21 @@ TEST(Update, FollowsKerasAtEveryVectorWidth) {
     }
   }
   hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(Initializer, OrthogonalRowsAreOrthonormal) {
+  proto::Variable variable;
+  variable.add_shape(20);
+  variable.add_shape(80);
+  variable.set_orthogonal(true);
+  Layout layout;
+  layout.Add(variable);
+  std::vector<float> m(layout.size());
+  Initialize(layout, 1, {0, layout.size()}, m.data());
+  for (int a = 0; a < 20; ++a) {
+    for (int b = 0; b < 20; ++b)
+      EXPECT_NEAR(std::inner_product(&m[a * 80], &m[a * 80] + 80, &m[b * 80], 0.0), a == b, 1e-5);
+  }
 }
 
 TEST(Initializer, HasTheStatedSpreadHoweverItIsSharded) {

@@ -22,6 +22,9 @@ struct UpdateRule {
   float epsilon = 0;
 };
 
+// For variables that are statistics.
+inline constexpr UpdateRule kSubtract = {RuleKind::kSgd, 1};
+
 // Each rule updates weight `w` and up to two values of state from gradient `g`.
 struct SgdRule {
   static constexpr int kStatePlanes = 0;

@@ -29,6 +29,7 @@ Shard::Shard(const proto::ShardSpec& spec, Segment segment, Mapping state)
     : spec_(spec),
       segment_(std::move(segment)),
       state_(std::move(state)),
+      trained_size_(Layout(spec.variables()).trained_size() - range().begin),
       replicas_(sharding().replicas()),
       step_(spec.step()),
       slot_gradients_(sharding().slots()),
@@ -87,7 +88,11 @@ void Shard::ApplyUpdate(std::span<const float* const> gradients) {
   const UpdateRule rule = RuleForStep(spec_.optimizer(), step_);
   const int64_t size = range().size();
   team_.ForEach(DivideUp(size, kBlockFloats), [&](int64_t block) {
-    Update(rule, gradients, planes_, block * kBlockFloats, std::min((block + 1) * kBlockFloats, size));
+    const int64_t begin = block * kBlockFloats;
+    const int64_t end = std::min(begin + kBlockFloats, size);
+    const int64_t border = std::clamp(trained_size_, begin, end);
+    Update(rule, gradients, planes_, begin, border);
+    if (border < end) Update(kSubtract, gradients, planes_, border, end);
   });
   updates().Set(++step_);
 }

@@ -66,6 +66,8 @@ class Shard {
   const Segment segment_;
   const Mapping state_;
   Planes planes_ = {};
+  // Where the statistics begin, counted from this shard's start.
+  const int64_t trained_size_;
   std::atomic<bool> closed_ = false;
 
   // Guards all below, and the planes' content.

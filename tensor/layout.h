@@ -43,6 +43,8 @@ class Layout {
   const Variables& variables() const { return variables_; }
   Range range(int variable) const { return ranges_[variable]; }
   int64_t size() const { return size_; }
+  // Where the statistics begin.
+  int64_t trained_size() const { return trained_size_; }
   int64_t parameter_count() const;
 
   // Runs of whole blocks, as even as can be. There are at most `max_shards`, and as in TensorFlow's
@@ -53,6 +55,7 @@ class Layout {
   Variables variables_;
   std::vector<Range> ranges_;
   int64_t size_ = 0;
+  int64_t trained_size_ = 0;
 };
 
 }  // namespace halyard

@@ -34,7 +34,7 @@ TEST_F(Examples, TheMainJobTunesOnAShortBudget) {
 
 TEST_F(Examples, TheBenchmarksRun) {
   for (const auto& job : std::filesystem::directory_iterator("tools/bench")) {
-    EXPECT_EQ(RunExample("--job=", job.path(), {"training.max_steps=3"})["examples"], 3 * 128) << job;
+    EXPECT_EQ(RunExample("--job=", job.path(), {"training.max_steps=3"})["steps"], 3) << job;
   }
   EXPECT_GE(runs_, 3);
 }

@@ -9,7 +9,7 @@ absl::StatusOr<Value> Build(Builder& builder, const proto::Layer& layer, const V
   ASSIGN_OR_RETURN(const Window window, SlideOver(x.shape, pool.pool_size(), pool.strides(), pool.padding()));
   const Shape shape = OutputShape(window);
   Value y = {builder.AddActivation(shape), shape};
-  const TensorId choices = builder.AddActivation(shape);
+  const TensorId choices = builder.AddNotes(DivideUp<int64_t>(ElementCount(shape), 2) * builder.rows());
   builder.Emit({op::MaxPool{window}, {x.id}, {y.id, choices}});
   builder.Differentiate(
       x, y, [=, &builder](TensorId dy) { return builder.Emit(op::MaxPoolGradient{window}, {dy, choices}, x.shape); });

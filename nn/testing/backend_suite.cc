@@ -98,10 +98,14 @@ void ExpectRight(Device& device, double tolerance, const Case& c) {
   Gradients(*training, problem, problem.Rows(0, c.rows));
   Score score;
   const std::vector<float> gradients = Gradients(*training, problem, batch, &score);
-  ExpectScore(score, ReferenceScore(plain.graph, problem.examples, batch, exact), tolerance);
+  std::map<int64_t, double> deltas;
+  ExpectScore(score, ReferenceScore(plain.graph, problem.examples, batch, exact, &deltas), tolerance);
+  for (const auto& [position, delta] : deltas)
+    EXPECT_NEAR(gradients[position], delta, tolerance * (0.01 + std::abs(delta)));
 
   constexpr double kStep = 1e-9;
   for (int variable = 0; variable < plain.layout.variables().size(); ++variable) {
+    if (plain.layout.variables()[variable].statistic()) continue;
     const Range range = plain.layout.range(variable);
     const double norm = Norm(std::span(gradients).subspan(range.begin, range.size()));
     EXPECT_GT(norm, 0);
@@ -194,6 +198,42 @@ TEST_P(BackendSuite, BatchesLargerThanTheCachesPassTheGradientCheck) {
   }
 }
 
+TEST_P(BackendSuite, NormalizationAndResidualBlocksPassTheGradientCheck) {
+  const std::string unit = R"({"conv2d": {"filters": 16, "kernel_size": 3, "padding": "same", "use_bias": false}},
+                              {"batch_normalization": {}})";
+  for (
+      const std::string& layers : std::vector<std::string>{
+          absl::StrCat(
+              unit,
+              R"(, {"relu": {}}, {"repeat": {"count": 2, "layers": [{"residual": {"activation": "relu", "layers": [)",
+              unit, R"(, {"relu": {}},)", unit, R"(]}}]}}, {"global_average_pooling2d": {}})"),
+          R"({"conv2d": {"filters": 8, "kernel_size": 1, "activation": "relu"}}, {"residual": {"activation": "relu",
+              "layers": [{"conv2d": {"filters": 24, "kernel_size": 3, "strides": 2, "padding": "same", "use_bias": false}},
+                         {"batch_normalization": {"center": false, "momentum": 0.5}}],
+              "shortcut": [{"average_pooling2d": {}}, {"channel_padding": {"channels": 8}}]}})",
+          R"({"rescaling": {"scale": 1, "offset": 2}}, {"batch_normalization": {"scale": false}},
+              {"conv2d": {"filters": 5, "kernel_size": 2}}, {"average_pooling2d": {"pool_size": 3, "strides": 2, "padding": "same"}},
+              {"residual": {"layers": [{"dropout": {"rate": 0.5}}], "shortcut": [{"dense": {"units": 5, "activation": "relu"}}]}},
+              {"channel_padding": {"channels": 1}}, {"residual": {"layers": [{"rescaling": {"scale": 1}}]}})",
+          R"({"residual": {"layers": [{"conv2d": {"filters": 32, "kernel_size": 1, "strides": [1, 2]}}, {"flatten": {}}],
+                            "shortcut": [{"conv2d": {"filters": 16, "kernel_size": 1}}, {"flatten": {}}]}})",
+           R"({"conv2d": {"filters": 7, "kernel_size": 5, "use_bias": false}}, {"flatten": {}}, {"batch_normalization": {}})",
+      }) {
+    ExpectRight(*device_, 3 * GetParam().tolerance, {{8, 6, 3}, absl::StrCat(layers, ",", kHead)});
+  }
+}
+
+TEST_P(BackendSuite, RecurrentLayersPassTheGradientCheck) {
+  for (const char* layers :
+       {R"({"lstm": {"units": 64}})", R"({"dense": {"units": 4}}, {"lstm": {"units": 19, "return_sequences": true}},
+                                {"dropout": {"rate": 0.2}}, {"lstm": {"units": 32, "return_sequences": true}})"}) {
+    for (const int rows : {6, 37}) {
+      ExpectRight(*device_, GetParam().tolerance,
+                  {.input = {rows == 6 ? 5 : 2, 3}, .layers = absl::StrCat(layers, ",", kHead), .rows = rows});
+    }
+  }
+}
+
 TEST_P(BackendSuite, LossesPassTheGradientCheck) {
   const std::string softmax = R"({"dense": {"units": 70, "activation": "softmax"}})";
   for (const Case& c : std::vector<Case>{
@@ -224,7 +264,10 @@ TEST_P(BackendSuite, SlotsSumToTheirBatchWithTheSameDropout) {
 
 TEST_P(BackendSuite, GradientsAreFinalWhenAnnounced) {
   const Problem problem(
-      {{5, 5}, absl::StrCat(R"({"conv2d": {"filters": 4, "kernel_size": 2}}, {"dense": {"units": 3}},)", kHead)});
+      {{5, 5},
+       absl::StrCat(
+           R"({"conv2d": {"filters": 4, "kernel_size": 2}}, {"batch_normalization": {}}, {"dense": {"units": 3}},)",
+           kHead)});
   const auto program = device_->Compile(problem.Build(Pass::kTraining).graph, problem.examples).value();
   std::vector<float> gradients(problem.variables.size()), announced = gradients;
   int64_t until = gradients.size();

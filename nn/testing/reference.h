@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 
 #include "nn/backend/device.h"
@@ -7,8 +8,9 @@
 namespace halyard {
 
 // Runs a graph's forward ops in double precision, with plain loops and none of a back end's code. It stops at the
-// loss, so differences of its results check the derivatives that follow.
+// loss, so differences of its results check the derivatives that follow. `statistic_deltas` gets what should be
+// pushed for each moving statistic, by position.
 Score ReferenceScore(const Graph& graph, const Examples& examples, const Batch& batch,
-                     std::span<const double> variables);
+                     std::span<const double> variables, std::map<int64_t, double>* statistic_deltas = nullptr);
 
 }  // namespace halyard

@@ -25,6 +25,7 @@ PEERS = {
     "one process": ("torch", "torch_peer.py", ["--workers", "1"]),
 }
 DISTRIBUTED = ["TF ps", "DDP"]
+NOT_OFFERED = [("TF ps", "lstm")]
 
 
 def output_of(command: list[str]) -> str:
@@ -78,10 +79,11 @@ def main() -> None:
         for _ in range(arguments.rounds):
             rates["Halyard"].append(run_halyard(halyard, workload, arguments.seconds, arguments.set))
             for name in PEERS:
-                rates[name].append(run_peer(arguments.peers, name, workload, arguments.seconds))
+                runs = (name, workload) not in NOT_OFFERED
+                rates[name].append(run_peer(arguments.peers, name, workload, arguments.seconds) if runs else 0)
         median = {name: statistics.median(values) for name, values in rates.items()}
         ratios = [median["Halyard"] / max(median[name] for name in rivals) for rivals in (DISTRIBUTED, ["one process"])]
-        cells = [f"{rate:,.0f}" for rate in median.values()] + [f"{ratio:.2f}×" for ratio in ratios]
+        cells = [f"{rate:,.0f}" if rate else "" for rate in median.values()] + [f"{ratio:.2f}×" for ratio in ratios]
         print(f"| {workload} |", " | ".join(cells), "|", flush=True)
 
 

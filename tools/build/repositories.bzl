@@ -7,12 +7,25 @@ def _pkg_config(ctx, option, modules):
     return [flag for flag in result.stdout.strip().split(" ") if flag]
 
 def _system_libraries(ctx):
-    template = 'cc_library(name = %r, defines = %r, linkopts = %r, visibility = ["//visibility:public"])'
-    targets = [template % (name, [], flags) for name, flags in ctx.attr.link_flags.items()]
+    targets = ['package(default_visibility = ["//visibility:public"])']
+    targets += ["cc_library(name = %r, linkopts = %r)" % entry for entry in ctx.attr.link_flags.items()]
     for name, modules in ctx.attr.pkg_config.items():
-        defines = [flag[2:] for flag in _pkg_config(ctx, "--cflags", modules) if flag.startswith("-D")]
-        libraries = [flag for flag in _pkg_config(ctx, "--libs", modules) if flag[:2] in ("-l", "-L")]
-        targets.append(template % (name, depset(defines).to_list(), depset(libraries).to_list()))
+        compiling = depset(_pkg_config(ctx, "--cflags", modules)).to_list()
+        linking = depset(_pkg_config(ctx, "--libs", modules)).to_list()
+
+        # Bazel takes include folders only from inside a repository.
+        includes = []
+        for flag in compiling:
+            if flag.startswith("-I"):
+                includes.append("%s/%d" % (name, len(includes)))
+                ctx.symlink(flag[2:], includes[-1])
+        targets.append("cc_library(name = %r, hdrs = glob(%r), includes = %r, defines = %r, linkopts = %r)" % (
+            name,
+            [folder + "/**" for folder in includes],
+            includes,
+            [flag[2:] for flag in compiling if flag.startswith("-D")],
+            [flag for flag in linking if flag[:2] in ("-l", "-L")],
+        ))
     ctx.file("BUILD.bazel", "\n".join(targets) + "\n")
 
 system_libraries = repository_rule(

@@ -7,9 +7,9 @@
 
 namespace halyard::cpu {
 
-// Over one example's `count` values. `in` may be `out`, and `gate` is null unless the Finish gates.
-void ApplyFinish(const Finish& finish, uint64_t mask_key, const float* in, const float* gate, float* out,
-                 int64_t count);
+// Over one example's `count` values. `in` may be `out`; `addend` and `gate` are null unless the Finish has them.
+void ApplyFinish(const Finish& finish, uint64_t mask_key, const float* in, const float* addend, const float* gate,
+                 float* out, int64_t count);
 
 void BytesToFloats(const uint8_t* in, float* out, int64_t count);
 
@@ -22,5 +22,27 @@ void SumColumns(const float* matrix, int64_t rows, int64_t columns, int64_t begi
 // `block` is the number of channels. The pooled image and `choices` are in the graph's order.
 void MaxPool(const Window& window, int block, const float* x, float* y, uint16_t* choices);
 void MaxPoolGradient(const Window& window, int block, const float* dy, const uint16_t* choices, float* dx);
+
+void AveragePool(const Window& window, int block, const float* x, float* y);
+// Both images are in the graph's order.
+void AveragePoolGradient(const Window& window, const float* dy, float* dx);
+
+// One example, stored as [channel block][pixel][channel]. `channels` includes any padding.
+struct ChannelLayout {
+  int64_t pixels;
+  int channels;
+  int block;
+};
+
+// With u = x - means, writes each channel's sum of u and then of u * u or, given `dy`, of dy and then of dy * u.
+void SumChannels(const ChannelLayout& layout, const float* x, const float* dy, const float* means, float* sums);
+
+// `maps` has an array for each field of ChannelMap, in order. `dy` may be null.
+void MapChannels(const ChannelLayout& layout, const float* x, const float* dy, const float* maps, float* out);
+
+// For one example. `gates` comes with the recurrent product and leaves activated. `cell_before` may be `state`.
+void LstmStep(int64_t units, const float* inputs, float* gates, const float* cell_before, float* cell, float* state);
+void LstmStepGradient(int64_t units, const float* gates, const float* cell_before, const float* cell,
+                      const float* dstate, float* dcell, float* dgates);
 
 }  // namespace halyard::cpu

@@ -138,6 +138,8 @@ int ChannelBlock(const ImageFormat& format) {
   return format.desc == Floats(format.desc.dims(), Tag::nChw8c) ? 8 : 0;
 }
 
+int ChannelsOf(const ImageFormat& format) { return format.desc.dims()[1]; }
+
 absl::Status OneDnn::Guard(absl::FunctionRef<void()> build) {
   try {
     build();
@@ -151,7 +153,9 @@ Stored OneDnn::In(const Format& format, Copies& tensor) {
   for (const Stored& copy : tensor) {
     if (format && copy.format ? format->desc == copy.format->desc : format == copy.format) return copy;
   }
-  const Stored original = tensor[0];
+  // Flattened images of different shapes can meet in a sum.
+  const bool reshaped = format && tensor[0].format && format->desc.dims() != tensor[0].format->desc.dims();
+  const Stored original = reshaped ? In(nullptr, tensor) : tensor[0];
   const Desc plain = Floats((format ? format : original.format)->desc.dims(), Tag::nhwc);
   const Desc wanted = format ? format->desc : plain;
   const Stored copy = NewImage(steps_, wanted);

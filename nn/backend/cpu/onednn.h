@@ -24,6 +24,8 @@ struct Stored {
 // not of that kind.
 int ChannelBlock(const ImageFormat& format);
 
+int ChannelsOf(const ImageFormat& format);
+
 // A tensor and the copies of it in other formats that steps have needed so far. The first is the original.
 using Copies = std::vector<Stored>;
 

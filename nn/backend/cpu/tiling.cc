@@ -12,8 +12,11 @@ constexpr int64_t kLeastPixels = 4096;
 
 Tiling::Tiling(const Graph& graph, int threads) {
   int64_t largest = 1;
+  // Batch normalization needs the whole batch after each convolution, which leaves no run of ops to tile.
+  const bool normalizes = std::ranges::any_of(graph.ops, &Op::Is<op::BatchNorm>);
   for (const Op& op : graph.ops) {
-    if (op.Is<op::Conv>()) largest = std::max<int64_t>(largest, graph.tensors[op.out[0]].size * sizeof(float));
+    if (op.Is<op::Conv>() && !normalizes)
+      largest = std::max<int64_t>(largest, graph.tensors[op.out[0]].size * sizeof(float));
   }
   tiles_ = Range{0, graph.rows}.Pieces(DivideUp<int64_t>(graph.rows, DivideUp(largest, kTileBytes * threads)));
 }
@@ -22,8 +25,7 @@ bool Tiling::Covers(const Op& op) const {
   const Window* window = op.As<Window>();
   if (window == nullptr || tiles_.size() == 1) return false;
   // A pool goes with the convolution that wrote its input.
-  const bool pools = op.Is<op::MaxPool>() || op.Is<op::MaxPoolGradient>();
-  const int64_t pixels = pools ? window->y.in * window->x.in : window->y.out * window->x.out;
+  const int64_t pixels = op.Convolves() ? window->y.out * window->x.out : window->y.in * window->x.in;
   return tiles_[0].size() * pixels >= kLeastPixels;
 }
 

@@ -1,0 +1,98 @@
+#include "nn/backend/cpu/compiler.h"
+#include "nn/backend/cpu/kernels.h"
+
+namespace halyard::cpu {
+
+void Compiler::Compile() {
+  const auto tiled = [&](const Op& op) { return tiling_.Covers(op); };
+  for (auto op = graph_.ops.begin(); op != graph_.ops.end();) {
+    const auto end = tiled(*op) ? std::find_if_not(op, graph_.ops.end(), tiled) : op + 1;
+    for (const Range part : tiled(*op) ? tiling_.tiles() : std::vector{Whole()}) {
+      part_ = part;
+      rows_ = part.size();
+      std::for_each(op, end, [&](const Op& each) { Compile(each); });
+    }
+    op = end;
+  }
+}
+
+void Compiler::Compile(const Op& op) {
+  finish_ = op.finish;
+  std::visit([&](const auto& kind) { Add(kind, op); }, op.kind);
+  if (!finish_.DoesNothing()) AddFinish(op.out[0], op.out[0]);
+  if (const std::optional<int64_t> from = graph_.GradientsFinalAfter(op); from && part_.end == graph_.rows) {
+    steps_.Add({}, [from](const Frame& frame) { frame.ready(*from); });
+  }
+}
+
+Stored Compiler::Slice(TensorId id, Place whole) const {
+  return {.place = {whole.storage, whole.at, part_.begin * WidthOf(id)}, .floats = rows_ * WidthOf(id)};
+}
+
+Copies& Compiler::CopiesOf(TensorId id) {
+  Copies& held = Held(id, part_);
+  if (!held.empty()) return held;
+  if (part_ != Whole()) return held = {Slice(id, dnn_.In(nullptr, Held(id, Whole())).place)};
+  const Place whole = New(id);
+  for (const Range tile : tiling_.tiles()) {
+    const Stored piece = dnn_.In(nullptr, Held(id, tile));
+    steps_.Add({piece.place, whole}, [=, at = tile.begin * WidthOf(id)](const Frame& frame) {
+      std::copy_n(frame[piece.place], piece.floats, frame[whole] + at);
+    });
+  }
+  return held;
+}
+
+Place Compiler::Plain(TensorId id) {
+  if (id == kNoTensor) return {};
+  const Tensor& tensor = graph_.tensors[id];
+  if (tensor.storage == Storage::kVariable || tensor.storage == Storage::kGradient)
+    return {tensor.storage, tensor.offset};
+  return dnn_.In(nullptr, CopiesOf(id)).place;
+}
+
+Stored Compiler::Blocked(TensorId id) {
+  const Stored stored = CopiesOf(id)[0];
+  return stored.format && ChannelBlock(*stored.format) == 0 ? dnn_.In(nullptr, CopiesOf(id)) : stored;
+}
+
+Place Compiler::New(TensorId id) {
+  const int64_t floats = graph_.tensors[id].size;
+  if (part_.begin == 0) Held(id, Whole()) = {{.place = steps_.NewBuffer(floats * sizeof(float)), .floats = floats}};
+  return CopiesOf(id)[0].place;
+}
+
+Place Compiler::NewLike(TensorId id, Stored model) {
+  model.place = steps_.NewBuffer(model.floats * sizeof(float));
+  Held(id, part_) = {model};
+  return model.place;
+}
+
+bool Compiler::TakeRelu() {
+  Finish rest = finish_;
+  rest.relu = false;
+  return rest.DoesNothing() && std::exchange(finish_.relu, false);
+}
+
+void Compiler::AddFinish(TensorId in, TensorId out) {
+  const Finish finish = std::exchange(finish_, {});
+  // A mask is drawn in the graph's order, and an offset would spoil a format's padding.
+  const Stored x = dnn_.In(finish.Drops() || finish.offset != 0 ? nullptr : CopiesOf(in)[0].format, CopiesOf(in));
+  const Place addend = finish.Adds() ? dnn_.In(x.format, CopiesOf(finish.addend)).place : Place{};
+  const Place gate = finish.Gates() ? dnn_.In(x.format, CopiesOf(finish.gate)).place : Place{};
+  if (in == out) Held(out, part_) = {x};
+  const Place y = in == out ? x.place : NewLike(out, x);
+  const int64_t width = x.floats / rows_;
+  steps_.AddLoop({x.place, addend, gate, y}, rows_, x.floats,
+                 [=, first_row = part_.begin](const Frame& frame, int64_t begin, int64_t end) {
+                   const int64_t together = finish.Drops() ? 1 : end - begin;
+                   for (int64_t row = begin; row < end; row += together) {
+                     ApplyFinish(
+                         finish, finish.MaskKey(frame.batch.epoch_key, frame.batch.first_position + first_row + row),
+                         frame[x.place] + row * width, addend.exists() ? frame[addend] + row * width : nullptr,
+                         gate.exists() ? frame[gate] + row * width : nullptr, frame[y] + row * width, together * width);
+                   }
+                 });
+}
+
+}  // namespace halyard::cpu

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+
+#include "nn/backend/cpu/onednn.h"
+#include "nn/backend/cpu/tiling.h"
+
+namespace halyard::cpu {
+
+// Turns each op into steps. An image stays in the format that its convolution wrote until a reader needs another.
+class Compiler {
+ public:
+  Compiler(const Graph& graph, const Examples& examples, StepList& steps, int threads)
+      : graph_(graph), examples_(examples), tiling_(graph, threads), steps_(steps), dnn_(steps) {}
+
+  void Compile();
+
+ private:
+  void Compile(const Op& op);
+
+  // In row_ops.cc.
+  void Add(const op::LoadFeatures&, const Op& op);
+  void Add(const op::Elementwise&, const Op& op);
+  void Add(const op::ShiftChannels& shift, const Op& op);
+  void Add(const op::Softmax& softmax, const Op& op);
+  void Add(const op::SoftmaxGradient& softmax, const Op& op);
+  void Add(const op::Loss& loss, const Op& op);
+  // In product_ops.cc.
+  void Add(const op::Dense& product, const Op& op);
+  void Add(const op::DenseInputGradient& product, const Op& op);
+  void Add(const op::DenseKernelGradient& product, const Op& op);
+  void Add(const op::Lstm& lstm, const Op& op);
+  void Add(const op::LstmGradient& lstm, const Op& op);
+  // In image_ops.cc.
+  void Add(const op::Conv& window, const Op& op);
+  void Add(const op::ConvInputGradient& window, const Op& op);
+  void Add(const op::ConvKernelGradient& window, const Op& op);
+  void Add(const op::MaxPool& window, const Op& op);
+  void Add(const op::MaxPoolGradient& window, const Op& op);
+  void Add(const op::AveragePool& window, const Op& op);
+  void Add(const op::AveragePoolGradient& window, const Op& op);
+  // In normalization_ops.cc.
+  void Add(const op::BatchNorm& norm, const Op& op);
+  void Add(const op::BatchNormGradient& norm, const Op& op);
+
+  Range Whole() const { return {0, graph_.rows}; }
+  int64_t WidthOf(TensorId id) const { return graph_.tensors[id].size / graph_.rows; }
+  Copies& Held(TensorId id, Range part) { return copies_[{id, part.begin, part.end}]; }
+
+  // The current rows of a tensor that is stored whole, in the graph's order.
+  Stored Slice(TensorId id, Place whole) const;
+  // The current rows of an activation, whether it was written whole or in tiles.
+  Copies& CopiesOf(TensorId id);
+  // An operand, in the graph's order.
+  Place Plain(TensorId id);
+  // An operand as it is stored if kernels can read that, and otherwise in the graph's order.
+  Stored Blocked(TensorId id);
+  static int BlockOf(const Stored& image, int channels) {
+    return image.format ? ChannelBlock(*image.format) : channels;
+  }
+
+  // Room for a result in the graph's order. Tiles write straight into the whole.
+  Place New(TensorId id);
+  // Room for a result that is stored like another tensor.
+  Place NewLike(TensorId id, Stored model);
+  Place NewNotes(TensorId id) { return NewLike(id, {.floats = graph_.tensors[id].size * rows_ / graph_.rows}); }
+
+  // True if the op's Finish is a ReLU alone, which the caller then applies.
+  bool TakeRelu();
+  // In place if `in` is `out`.
+  void AddFinish(TensorId in, TensorId out);
+
+  const Graph& graph_;
+  const Examples& examples_;
+  const Tiling tiling_;
+  StepList& steps_;
+  OneDnn dnn_;
+  // By tensor and rows.
+  std::map<std::tuple<TensorId, int64_t, int64_t>, Copies> copies_;
+  // How each max pool's input was stored, by its choices and first row.
+  std::map<std::pair<TensorId, int64_t>, Stored> pooled_from_;
+  // The current op's rows, how many they are, and what is left to do of its Finish.
+  Range part_;
+  int rows_ = 0;
+  Finish finish_;
+};
+
+}  // namespace halyard::cpu

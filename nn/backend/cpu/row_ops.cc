@@ -1,0 +1,106 @@
+// Ops that treat each example as one row of values.
+#include <cstring>
+
+#include "nn/backend/cpu/compiler.h"
+#include "nn/backend/cpu/kernels.h"
+
+namespace halyard::cpu {
+
+void Compiler::Add(const op::LoadFeatures&, const Op& op) {
+  const Place x = New(op.out[0]);
+  const int64_t width = WidthOf(op.out[0]);
+  const int64_t row_bytes = width * ElementBytes(examples_.feature_type);
+  const auto* features = static_cast<const uint8_t*>(examples_.features);
+  const bool bytes = examples_.feature_type == ElementType::kUint8;
+  steps_.AddLoop({x}, rows_, rows_ * width, [=](const Frame& frame, int64_t begin, int64_t end) {
+    constexpr int64_t kRowsAhead = 2;
+    constexpr int64_t kBytesAhead = 1024;
+    const std::span<const uint32_t> chosen = frame.batch.examples;
+    float* out = frame[x] + begin * width;
+    for (int64_t row = begin; row < end; ++row, out += width) {
+      // Shuffled rows are cache misses that the processor cannot foresee.
+      for (int64_t at = 0; row + kRowsAhead < chosen.size() && at < std::min(row_bytes, kBytesAhead); at += 64) {
+        __builtin_prefetch(features + chosen[row + kRowsAhead] * row_bytes + at);
+      }
+      if (row >= chosen.size()) {
+        std::fill_n(out, width, 0.0F);
+      } else if (bytes) {
+        BytesToFloats(features + chosen[row] * row_bytes, out, width);
+      } else {
+        std::memcpy(out, features + chosen[row] * row_bytes, row_bytes);
+      }
+    }
+  });
+}
+
+void Compiler::Add(const op::Elementwise&, const Op& op) { AddFinish(op.in[0], op.out[0]); }
+
+void Compiler::Add(const op::ShiftChannels& shift, const Op& op) {
+  const Place x = Plain(op.in[0]);
+  const Place y = New(op.out[0]);
+  const int64_t size = graph_.tensors[op.out[0]].size;
+  steps_.AddLoop({x, y}, size / shift.out_channels, size, [=](const Frame& frame, int64_t begin, int64_t end) {
+    const float* in = frame[x] + std::max(-shift.shift, 0);
+    float* out = frame[y];
+    std::fill(out + begin * shift.out_channels, out + end * shift.out_channels, 0.0F);
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      std::copy_n(in + pixel * shift.in_channels, std::min(shift.in_channels, shift.out_channels),
+                  out + pixel * shift.out_channels + std::max(shift.shift, 0));
+    }
+  });
+}
+
+void Compiler::Add(const op::Softmax& softmax, const Op& op) {
+  const Place x = Plain(op.in[0]);
+  const Place y = New(op.out[0]);
+  const int64_t size = graph_.tensors[op.out[0]].size;
+  steps_.AddLoop({x, y}, size / softmax.width, size,
+                 [=, width = softmax.width](const Frame& frame, int64_t begin, int64_t end) {
+                   for (int64_t at = begin * width; at < end * width; at += width) {
+                     SoftmaxRow(OneThread(), frame[x] + at, width, frame[y] + at);
+                   }
+                 });
+}
+
+void Compiler::Add(const op::SoftmaxGradient& softmax, const Op& op) {
+  const Place dy = Plain(op.in[0]);
+  const Place y = Plain(op.in[1]);
+  const Place dx = New(op.out[0]);
+  const int64_t size = graph_.tensors[op.out[0]].size;
+  steps_.AddLoop({dy, y, dx}, size / softmax.width, size,
+                 [=, width = softmax.width](const Frame& frame, int64_t begin, int64_t end) {
+                   for (int64_t at = begin * width; at < end * width; at += width) {
+                     SoftmaxGradientRow(OneThread(), frame[dy] + at, frame[y] + at, width, frame[dx] + at);
+                   }
+                 });
+}
+
+void Compiler::Add(const op::Loss& loss, const Op& op) {
+  const Place x = Plain(op.in[0]);
+  const Place dx = New(op.out[0]);
+  const Place scores = steps_.NewBuffer(rows_ * sizeof(RowScore));
+  const int64_t width = loss.width;
+  steps_.AddLoop({x, dx, scores}, rows_, rows_ * width,
+                 [=, labels = examples_.labels, label_width = examples_.label_width](const Frame& frame, int64_t begin,
+                                                                                     int64_t end) {
+                   const Batch& batch = frame.batch;
+                   const int64_t filled = std::clamp<int64_t>(batch.examples.size(), begin, end);
+                   const float* outputs = frame[x];
+                   float* gradients = frame[dx];
+                   auto* results = reinterpret_cast<RowScore*>(frame[scores]);
+                   for (int64_t row = begin; row < filled; ++row) {
+                     results[row] = LossRow(OneThread(), loss.kind, outputs + row * width,
+                                            labels + batch.examples[row] * label_width, width, batch.gradient_scale,
+                                            gradients + row * width);
+                   }
+                   std::fill(gradients + filled * width, gradients + end * width, 0.0F);
+                 });
+  steps_.Add({scores}, [=](Frame& frame) {
+    for (const RowScore& row : std::span(reinterpret_cast<RowScore*>(frame[scores]), frame.batch.examples.size())) {
+      frame.score += {1, row.loss, row.correct};
+    }
+    frame.score.loss = static_cast<float>(frame.score.loss);
+  });
+}
+
+}  // namespace halyard::cpu
