@@ -1,5 +1,6 @@
 workspace(name = "halyard")
 
+load("//tools/build:cuda.bzl", "cuda_toolkit")
 load("//tools/build:repositories.bzl", "python_rules_stand_in", "system_libraries")
 
 # Bazel would download these three unless they are defined first.
@@ -14,6 +15,8 @@ local_repository(
 )
 
 python_rules_stand_in(name = "rules_python")
+
+cuda_toolkit(name = "cuda")
 
 system_libraries(
     name = "system",

@@ -28,6 +28,11 @@ int64_t UsableMemoryBytes() {
   return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(physical, limit) : physical;
 }
 
+bool MayHaveGpu() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return access("/dev/nvidiactl", F_OK) == 0 && (visible == nullptr || (*visible != '\0' && *visible != '-'));
+}
+
 std::string HostName() {
   char name[HOST_NAME_MAX + 1] = {};
   gethostname(name, HOST_NAME_MAX);

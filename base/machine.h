@@ -12,6 +12,9 @@ int UsableCores();
 // Physical memory, within its container's limit.
 int64_t UsableMemoryBytes();
 
+// Whether an NVIDIA driver shows this process a GPU. It does not load the driver, which takes a while.
+bool MayHaveGpu();
+
 std::string HostName();
 
 // Equal for processes that run on one kernel, and so compete for its cores and memory.

@@ -4,6 +4,7 @@
 #include "base/console.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "chief/gpu_sizing.h"
 #include "chief/interrupt.h"
 #include "chief/report/summary.h"
 #include "chief/sizing.h"
@@ -25,19 +26,46 @@ void Introduce(const ChiefContext& context, const proto::Job& asked, const proto
   const proto::Topology& topology = job.topology();
   Say(absl::StrCat(job.name(), ": ", job.has_tune() ? "a study" : Count(model.layout.parameter_count(), "parameter"),
                    " on ", Count(context.data.train.info().examples(), "example"), ", in ", folder.string()));
-  Say(absl::StrFormat("%s on %s and %s%s; device cpu, %s for each worker",
+  const bool on_cpu = topology.gpus_per_worker() == 0;
+  Say(absl::StrFormat("%s on %s and %s%s; device %s, %s for each worker",
                       proto::Training::Mode_Name(job.training().mode()), Count(topology.ps(), "ps"),
-                      Count(topology.workers(), "worker"), job.has_tune() ? " for each trial" : "",
-                      Count(topology.threads_per_replica(), "thread")));
+                      Count(topology.workers(), "worker"), job.has_tune() ? " for each trial" : "", context.device,
+                      on_cpu ? Count(topology.threads_per_replica(), "thread")
+                             : absl::StrFormat("%.3g GPU", topology.gpus_per_worker())));
   for (const std::string& note : SizingNotes(context.cluster, asked, job)) Say("note: " + note);
   const int shards = model.layout.Partition(std::max(topology.ps(), 1), topology.min_shard_bytes()).size();
-  if (!job.has_tune() && shards < topology.ps()) {
+  if (on_cpu && !job.has_tune() && shards < topology.ps()) {
     Say(absl::StrCat("note: the model is small enough for ", Count(shards, "ps"),
                      " (topology.min_shard_bytes); the rest are idle"));
   }
 }
 
-// All that can be wrong with the job is found before its folder is made.
+// The defaults that depend on what the workers turn out to have.
+absl::Status FitToHosts(const proto::Job& asked, const Model& model, ChiefContext& context, proto::Job& job) {
+  std::vector<proto::Hello> workers;
+  for (const auto& host : context.roster.Present()) {
+    if (host->member().role == Role::kWorker) workers.push_back(host->hello());
+  }
+  if (workers.empty()) return Failure("lost every worker as the job began");
+  // The variables, their gradient, two planes of state and the activations.
+  RETURN_IF_ERROR(FitGpus(asked, workers, 4 * Range{0, model.layout.size()}.bytes() + model.ActivationBytes(), job));
+  context.device = DeviceOf(job, workers);
+  if (job.has_tune()) {
+    context.trials_per_worker = DivideUp<int>(job.tune().parallel_trials() * job.topology().workers(), workers.size());
+  } else {
+    FitTraining(job);
+  }
+  if (job.topology().gpus_per_worker() > 0) return absl::OkStatus();
+  if (!job.topology().has_threads_per_replica()) {
+    job.mutable_topology()->set_threads_per_replica(ThreadsPerReplica(job, workers, model.Flops()));
+  }
+  if (MayHaveGpu() && !asked.topology().has_gpus_per_worker() && workers[0].has_why_no_gpu()) {
+    Say("note: training on the CPU, since " + workers[0].why_no_gpu());
+  }
+  return absl::OkStatus();
+}
+
+// What can be wrong with the job's files is found before its folder is made.
 absl::Status Conduct(const ChiefOptions& options, const proto::Job& asked, Coordinator& coordinator) {
   proto::Job job = asked;
   RETURN_IF_ERROR(FitTopology(coordinator.cluster(), job));
@@ -63,15 +91,8 @@ absl::Status Conduct(const ChiefOptions& options, const proto::Job& asked, Coord
     return absl::OkStatus();
   }
 
-  ASSIGN_OR_RETURN(const ChiefContext context, coordinator.Assemble(std::move(data), path));
-  if (!job.has_tune()) FitTraining(job);
-  if (!job.topology().has_threads_per_replica()) {
-    std::vector<proto::Hello> workers;
-    for (const auto& host : context.roster.Present()) {
-      if (host->member().role == Role::kWorker) workers.push_back(host->hello());
-    }
-    job.mutable_topology()->set_threads_per_replica(ThreadsPerReplica(job, workers, model.Flops()));
-  }
+  ASSIGN_OR_RETURN(ChiefContext context, coordinator.Assemble(std::move(data), path));
+  RETURN_IF_ERROR(FitToHosts(asked, model, context, job));
   Introduce(context, asked, job, model, path);
   RunOutcome outcome;
   if (tuner) {
@@ -95,7 +116,8 @@ absl::Status ConductJob(const ChiefOptions& options) {
   if (!job.ok() && (!options.cluster || options.cluster->launch() == proto::Cluster::local)) return job.status();
   ASSIGN_OR_RETURN(
       const std::unique_ptr<Coordinator> coordinator,
-      Coordinator::Listen(options.cluster ? *options.cluster : ClusterFor(*job, UsableCores()), options.security));
+      Coordinator::Listen(options.cluster ? *options.cluster : ClusterFor(*job, UsableCores(), MayHaveGpu()),
+                          options.security));
   absl::Status status = job.ok() ? Conduct(options, *job, *coordinator) : job.status();
   coordinator->Dismiss(status);
   return status;

@@ -1,6 +1,7 @@
 #include "chief/job_difference.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "job/json_path.h"
@@ -29,6 +30,14 @@ void InheritDefaults(const proto::Job& stored, proto::Job& given) {
     if (!training.has_max_staleness() && stored.training().has_max_staleness()) {
       training.set_max_staleness(stored.training().max_staleness());
     }
+  }
+  // A job changes its kind of device only when told to. Its share of a GPU follows its topology.
+  if (!given.topology().has_gpus_per_worker() && stored.topology().has_gpus_per_worker()) {
+    const double gpus = stored.topology().gpus_per_worker();
+    const double workers = given.topology().workers();
+    given.mutable_topology()->set_gpus_per_worker(
+        workers > stored.topology().workers() ? std::min(gpus, 1.0) / std::ceil(workers / stored.topology().workers())
+                                              : gpus);
   }
   if (!given.topology().has_threads_per_replica() && stored.topology().has_threads_per_replica()) {
     given.mutable_topology()->set_threads_per_replica(stored.topology().threads_per_replica());

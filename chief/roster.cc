@@ -119,7 +119,9 @@ Hosts Roster::LeastBusy(Role role, int most_topologies) const {
   return hosts;
 }
 
-absl::StatusOr<Placement> Roster::Acquire(int ps, int workers, int trials_per_worker) {
+absl::StatusOr<Placement> Roster::Acquire(const proto::Topology& topology, int trials_per_worker) {
+  const int ps = topology.ps();
+  const int workers = topology.workers();
   Patience patience(cluster_.wait_seconds());
   std::unique_lock lock(mutex_);
   for (;; changed_.wait_for(lock, kPollInterval)) {
@@ -141,6 +143,7 @@ absl::StatusOr<Placement> Roster::Acquire(int ps, int workers, int trials_per_wo
     }
     placement.ps.resize(ps_present);
     placement.workers.resize(workers_present);
+    ASSIGN_OR_RETURN(placement.gpus, gpus_.Grant(placement.workers, topology.gpus_per_worker()));
     for (const Hosts* hosts : {&placement.ps, &placement.workers}) {
       for (const auto& host : *hosts) ++seats_[host->member()].topologies;
     }
@@ -153,6 +156,7 @@ void Roster::Release(const Placement& placement) {
   for (const Hosts* hosts : {&placement.ps, &placement.workers}) {
     for (const auto& host : *hosts) --seats_[host->member()].topologies;
   }
+  gpus_.Release(placement.gpus);
   changed_.notify_all();
 }
 

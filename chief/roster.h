@@ -5,16 +5,16 @@
 #include <optional>
 #include <vector>
 
-#include "chief/host_handle.h"
+#include "chief/gpu_ledger.h"
 
 namespace halyard {
-
-using Hosts = std::vector<std::shared_ptr<HostHandle>>;
 
 // The hosts that one topology occupies.
 struct Placement {
   Hosts ps;
   Hosts workers;
+  // One for each replica; none on the CPU.
+  std::vector<GpuGrant> gpus;
 };
 
 // Who is in the cluster now, and what each is doing. Thread-safe.
@@ -35,7 +35,7 @@ class Roster {
 
   // Takes a topology's hosts all at once, so that trials cannot deadlock. A ps serves any number of topologies, and a
   // worker `trials_per_worker` of them. If lost hosts stay away, it settles for fewer and says so.
-  absl::StatusOr<Placement> Acquire(int ps, int workers, int trials_per_worker = 1);
+  absl::StatusOr<Placement> Acquire(const proto::Topology& topology, int trials_per_worker);
   void Release(const Placement& placement);
 
   // Makes every wait fail, now and later.
@@ -61,6 +61,7 @@ class Roster {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::map<Member, Seat> seats_;
+  GpuLedger gpus_;
   absl::Status abandoned_;
   std::optional<absl::Status> dismissal_;
 };

@@ -70,7 +70,8 @@ class Runner {
                    {"seconds_to_first_step", seconds_to_first_step_},
                    {"seconds_to_stand_up", seconds_to_stand_up_},
                    {"examples_per_second", examples == 0 ? 0 : examples / progress_.training_seconds()},
-                   {"device", "cpu"},
+                   {"device", device_},
+                   {"variables", variables_},
                    {"recoveries", Recoveries()},
                    {"metrics", Metrics()}});
     return result;
@@ -141,11 +142,16 @@ class Runner {
                                            [&](const Json& record) { return record.value("step", Json()) <= step(); }));
     ASSIGN_OR_RETURN(topology_, Topology::StandUp(context_, job_, model, start ? &*start : nullptr));
     seconds_to_stand_up_ = topology_->seconds_to_stand_up();
+    device_ = topology_->Device();
+    variables_ = topology_->resident() ? "gpu" : "cpu";
     lease_steps_ = 1;
     since_checkpoint_.Restart();
     // A guess, until one has been timed.
     checkpoint_seconds_ = model.layout.size() * sizeof(float) * PlaneNames(job_.optimizer()).size() / 200e6;
     line_.Start(step());
+    if (topology_->resident() && job_.topology().ps() > 0 && line_.prefix().empty() && losses_ == 0) {
+      Say("note: the variables live on the GPU (topology.variables), so the ps are idle");
+    }
     return absl::OkStatus();
   }
 
@@ -252,6 +258,8 @@ class Runner {
   int losses_ = 0;
   double seconds_to_first_step_ = 0;
   double seconds_to_stand_up_ = 0;
+  std::string device_ = context_.device;
+  std::string variables_ = "cpu";
 
   // Of the current attempt.
   std::unique_ptr<Topology> topology_;

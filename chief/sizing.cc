@@ -13,12 +13,20 @@ namespace {
 constexpr int kLeastExamplesPerWorker = 32;
 constexpr double kLeastFlopsPerThread = 10e6;
 
+int DeclaredReplicas(const proto::Job& job) {
+  return job.topology().workers() * std::max(1.0, job.topology().gpus_per_worker());
+}
+
 int ParallelTrials(const proto::Job& job) { return job.has_tune() ? job.tune().parallel_trials() : 1; }
 
 }  // namespace
 
-proto::Cluster ClusterFor(const proto::Job& job, int cores) {
+proto::Cluster ClusterFor(const proto::Job& job, int cores, bool has_gpu) {
   const proto::Topology& topology = job.topology();
+  // One process can drive all of a machine's GPUs, for any number of trials.
+  if (has_gpu && (!topology.has_gpus_per_worker() || topology.gpus_per_worker() > 0)) {
+    return LocalCluster(topology.has_ps() ? topology.ps() : 1, std::max(1, topology.workers()));
+  }
   const int room = std::max(1, cores / std::max(1, topology.threads_per_replica()));
   int trials = 1;
   if (job.has_tune()) {
@@ -54,15 +62,14 @@ absl::Status FitTopology(const proto::Cluster& cluster, proto::Job& job) {
 void FitTraining(proto::Job& job) {
   proto::Training& training = *job.mutable_training();
   if (training.mode() == proto::Training::sync) {
-    if (!training.has_slots()) training.set_slots(job.topology().workers());
+    if (!training.has_slots()) training.set_slots(DeclaredReplicas(job));
   } else if (!training.has_max_staleness()) {
-    training.set_max_staleness(4 * job.topology().workers());
+    training.set_max_staleness(4 * DeclaredReplicas(job));
   }
 }
 
 int ReplicasOf(const proto::Job& job) {
-  const int workers = job.topology().workers();
-  return job.training().has_slots() ? std::min(workers, job.training().slots()) : workers;
+  return job.training().has_slots() ? std::min(DeclaredReplicas(job), job.training().slots()) : DeclaredReplicas(job);
 }
 
 int ThreadsPerReplica(const proto::Job& job, const std::vector<proto::Hello>& workers, double flops) {
@@ -84,14 +91,14 @@ std::vector<std::string> SizingNotes(const proto::Cluster& cluster, const proto:
                                  ", but the cluster has room for ", trials));
   }
   const int idle_ps = std::max(0, cluster.cluster().ps_size() - job.topology().ps() * trials);
-  const int idle_workers = cluster.cluster().worker_size() - job.topology().workers() * trials;
+  const int idle_workers = std::max(0, cluster.cluster().worker_size() - job.topology().workers() * trials);
   if (idle_ps + idle_workers > 0) {
     notes.push_back(
         absl::StrCat("the topology leaves ", Count(idle_ps, "ps"), " and ", Count(idle_workers, "worker"), " idle"));
   }
-  if (const int spares = job.topology().workers() - ReplicasOf(job); spares > 0) {
+  if (const int spares = DeclaredReplicas(job) - ReplicasOf(job); spares > 0) {
     notes.push_back(absl::StrCat("training.slots is ", job.training().slots(), ", which leaves ",
-                                 Count(spares, "worker"), " spare"));
+                                 Count(spares, job.topology().gpus_per_worker() > 1 ? "GPU" : "worker"), " spare"));
   }
   return notes;
 }

@@ -11,7 +11,7 @@
 namespace halyard {
 
 // For a job with no cluster file: its topology times its parallel trials, or else enough to fill `cores`.
-proto::Cluster ClusterFor(const proto::Job& job, int cores);
+proto::Cluster ClusterFor(const proto::Job& job, int cores, bool has_gpu = false);
 
 // Fills in topology.ps, topology.workers and tune.parallel_trials. Bad input if the topology can never fit.
 absl::Status FitTopology(const proto::Cluster& cluster, proto::Job& job);
@@ -19,7 +19,7 @@ absl::Status FitTopology(const proto::Cluster& cluster, proto::Job& job);
 // Fills in training.slots or training.max_staleness, for a job that is not a study.
 void FitTraining(proto::Job& job);
 
-// How many workers of one topology train. The others are spares.
+// How many replicas of one topology train. The others are spares.
 int ReplicasOf(const proto::Job& job);
 
 // Shares each machine's cores evenly among its busy workers, and gives no replica more threads than a step of

@@ -1,5 +1,6 @@
 #include "chief/study.h"
 
+#include <shared_mutex>
 #include <thread>
 
 #include "absl/strings/str_format.h"
@@ -17,11 +18,15 @@
 namespace halyard {
 namespace {
 
+// A host that keeps dying, or a card's memory running out, may be the doing of a trial that ran beside this one.
+bool MayBeNeighboursFault(const absl::Status& status) {
+  return absl::IsAborted(status) || absl::IsResourceExhausted(status);
+}
+
 // Any other failure, such as a full disk or a cluster that is gone, would meet every trial and says nothing of this
 // one.
 bool IsTrialsOwnFault(const absl::Status& status) {
-  return absl::IsOutOfRange(status) || absl::IsInvalidArgument(status) || absl::IsAborted(status) ||
-         absl::IsResourceExhausted(status);
+  return absl::IsOutOfRange(status) || absl::IsInvalidArgument(status) || MayBeNeighboursFault(status);
 }
 
 class Study {
@@ -102,6 +107,12 @@ class Study {
     ProgressLine line(board_, absl::StrCat("trial ", assignment.trial));
     const int64_t stop_step =
         RungsAreSteps() ? assignment.budget : context_.data.ScheduleFor(*job).StepsFor(assignment.budget);
+    std::shared_lock beside_others(cluster_use_);
+    RunOutcome outcome = Run(context_, *job, *folder, stop_step, line);
+    beside_others.unlock();
+    if (!MayBeNeighboursFault(outcome.status) || job_.tune().parallel_trials() == 1) return outcome;
+    Warn(absl::StrCat(line.prefix(), outcome.status.message(), "; it will be tried once more, alone"));
+    const std::unique_lock alone(cluster_use_);
     return Run(context_, *job, *folder, stop_step, line);
   }
 
@@ -145,7 +156,11 @@ class Study {
         CopyTree(CheckpointStore(from).FolderOf(steps.back()), CheckpointStore(partial).FolderOf(steps.back())));
     for (const char* name : {"folder.json", "metrics.jsonl", "result.json"})
       RETURN_IF_ERROR(CopyTree(from / name, partial / name));
-    ASSIGN_OR_RETURN(const proto::Job job, TrialJob(job_, winner.parameters));
+    ASSIGN_OR_RETURN(proto::Job job, TrialJob(job_, winner.parameters));
+    // A share of a card was for the study's sake.
+    if (const double gpus = job.topology().gpus_per_worker(); gpus > 0 && gpus < 1) {
+      job.mutable_topology()->set_gpus_per_worker(1.0 / job.topology().workers());
+    }
     RETURN_IF_ERROR(WriteJsonFile(partial / "job.json", ToJson(job)));
     RETURN_IF_ERROR(RemoveTree(folder_.path() / "best"));
     return RenameDurably(partial, folder_.path() / "best");
@@ -181,7 +196,7 @@ class Study {
                    {"seconds", stopwatch_.Seconds()},
                    {"seconds_to_first_step", seconds_to_first_step_},
                    {"examples_per_second", board_.ExamplesPerSecond()},
-                   {"device", "cpu"},
+                   {"device", context_.device},
                    {"recoveries", sums["recoveries"]},
                    {"metrics", best ? results_.at(best->id).metrics : Json::object()},
                    {"objective", job_.tune().objective()},
@@ -195,6 +210,7 @@ class Study {
   const JobFolder& folder_;
   const Stopwatch stopwatch_;
   ProgressBoard board_;
+  std::shared_mutex cluster_use_;
 
   // Guards all below.
   std::mutex mutex_;

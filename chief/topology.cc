@@ -38,14 +38,15 @@ void Accumulate(proto::Totals& total, const proto::Totals& part) {
 
 absl::StatusOr<std::unique_ptr<Topology>> Topology::StandUp(const ChiefContext& context, const proto::Job& job,
                                                             const Model& model, const Checkpoint* start) {
-  ASSIGN_OR_RETURN(Placement placement, context.roster.Acquire(job.topology().ps(), job.topology().workers()));
+  ASSIGN_OR_RETURN(Placement placement, context.roster.Acquire(job.topology(), context.trials_per_worker));
   const Stopwatch stopwatch;
   auto topology = std::make_unique<Topology>(context, std::move(placement));
-  topology->Lay(job, model.layout);
+  const int64_t step = start != nullptr ? start->manifest().progress().step() : 0;
+  RETURN_IF_ERROR(topology->Lay(job, model.layout));
   RETURN_IF_ERROR(topology->CheckMemory(job, model));
-  RETURN_IF_ERROR(topology->CreateShards(job, model.layout, start ? start->manifest().progress().step() : 0));
+  if (!topology->resident_) RETURN_IF_ERROR(topology->CreateShards(job, model.layout, step));
+  RETURN_IF_ERROR(topology->CreateReplicas(job, model.layout, step));
   if (start != nullptr) RETURN_IF_ERROR(topology->Restore(*start));
-  RETURN_IF_ERROR(topology->CreateReplicas(job));
   topology->seconds_to_stand_up_ = stopwatch.Seconds();
   return topology;
 }
@@ -59,19 +60,36 @@ Topology::~Topology() {
   proto::Command close;
   close.set_topology(sharding_.topology());
   close.set_close(true);
-  for (const Hosts* hosts : {&placement_.ps, &placement_.workers}) {
-    for (const auto& host : *hosts) host->Send(close);
-  }
+  std::set used(shard_hosts_.begin(), shard_hosts_.end());
+  used.insert(replica_hosts_.begin(), replica_hosts_.end());
+  for (const auto& host : used) host->Send(close);
   context_.roster.Release(placement_);
 }
 
-void Topology::Lay(const proto::Job& job, const Layout& layout) {
+std::string Topology::Device() const {
+  std::set<std::string> names;
+  for (const GpuGrant& grant : placement_.gpus) names.insert(grant.card().name());
+  return names.empty() ? "cpu" : absl::StrJoin(names, ", ");
+}
+
+absl::Status Topology::Lay(const proto::Job& job, const Layout& layout) {
   sharding_.set_async(job.training().mode() == proto::Training::async);
-  replica_hosts_ = placement_.workers;
-  if (!sharding_.async() && replicas() > job.training().slots()) replica_hosts_.resize(job.training().slots());
-  sharding_.set_replicas(replicas());
+  if (placement_.gpus.empty()) replica_hosts_ = placement_.workers;
+  for (const GpuGrant& grant : placement_.gpus) replica_hosts_.push_back(grant.owner);
+  if (!sharding_.async() && replica_hosts_.size() > job.training().slots())
+    replica_hosts_.resize(job.training().slots());
+  sharding_.set_replicas(replica_hosts_.size());
   sharding_.set_slots(sharding_.async() ? replicas() : job.training().slots());
-  shard_hosts_ = placement_.ps.empty() ? replica_hosts_ : placement_.ps;
+
+  std::set<std::string> cards;
+  for (int i = 0; i < replicas() && !placement_.gpus.empty(); ++i) cards.insert(placement_.gpus[i].card().id());
+  resident_ = job.topology().has_variables() ? job.topology().variables() == proto::Topology::gpu : cards.size() == 1;
+  if (resident_ && cards.size() != 1) {
+    return BadInput("topology.variables: gpu needs all replicas on one card, but they are on ", cards.size(),
+                    "; use cpu");
+  }
+  if (resident_) replica_hosts_.resize(1);
+  shard_hosts_ = resident_ || placement_.ps.empty() ? replica_hosts_ : placement_.ps;
   for (const Range range : layout.Partition(shard_hosts_.size(), job.topology().min_shard_bytes())) {
     proto::Sharding::Shard& shard = *sharding_.add_shards();
     *shard.mutable_host() = shard_hosts_[sharding_.shards_size() - 1]->endpoint();
@@ -79,9 +97,13 @@ void Topology::Lay(const proto::Job& job, const Layout& layout) {
     shard.set_end(range.end);
   }
   shard_hosts_.resize(sharding_.shards_size());
+  return absl::OkStatus();
 }
 
 absl::Status Topology::CheckMemory(const proto::Job& job, const Model& model) const {
+  // A GPU's own allocator says when a model does not fit.
+  if (resident_) return absl::OkStatus();
+  const int64_t activation_bytes = placement_.gpus.empty() ? model.ActivationBytes() : 0;
   std::map<std::string, double> needs;
   for (size_t shard = 0; shard < shard_hosts_.size(); ++shard) {
     needs[shard_hosts_[shard]->hello().machine()] +=
@@ -90,14 +112,14 @@ absl::Status Topology::CheckMemory(const proto::Job& job, const Model& model) co
   for (int replica = 0; replica < replicas(); ++replica) {
     const int flat_buffers = BuffersOf(sharding_, replica) + sharding_.async();
     needs[replica_hosts_[replica]->hello().machine()] +=
-        Range{0, model.layout.size()}.bytes() * flat_buffers + model.ActivationBytes();
+        Range{0, model.layout.size()}.bytes() * flat_buffers + activation_bytes;
   }
   for (const Hosts* hosts : {&shard_hosts_, &replica_hosts_}) {
     for (const auto& host : *hosts) {
       const proto::Hello& machine = host->hello();
       if (needs[machine.machine()] <= machine.memory_bytes()) continue;
       return BadInput("the model, with ", Count(model.layout.parameter_count(), "parameter"), " and ",
-                      ByteSize(model.ActivationBytes()), " of activations for each slot, needs ",
+                      ByteSize(activation_bytes), " of activations for each slot, needs ",
                       ByteSize(needs[machine.machine()]), " on ", machine.host_name(), ", which has ",
                       ByteSize(machine.memory_bytes()));
     }
@@ -105,22 +127,29 @@ absl::Status Topology::CheckMemory(const proto::Job& job, const Model& model) co
   return absl::OkStatus();
 }
 
+proto::ShardSpec Topology::SpecOfShard(const proto::Job& job, const Layout& layout, int index, int64_t step) const {
+  proto::ShardSpec spec;
+  *spec.mutable_sharding() = sharding_;
+  *spec.mutable_variables() = layout.variables();
+  *spec.mutable_optimizer() = job.optimizer();
+  spec.set_index(index);
+  spec.set_step(step);
+  spec.set_seed(job.training().seed());
+  spec.set_max_staleness(job.training().max_staleness());
+  return spec;
+}
+
 absl::Status Topology::CreateShards(const proto::Job& job, const Layout& layout, int64_t step) {
   std::vector<Call> calls;
   for (int index = 0; index < sharding_.shards_size(); ++index) {
     proto::ShardSpec& spec = *calls.emplace_back(CallTo(shard_hosts_, index)).command.mutable_create_shard();
-    *spec.mutable_sharding() = sharding_;
-    *spec.mutable_variables() = layout.variables();
-    *spec.mutable_optimizer() = job.optimizer();
-    spec.set_index(index);
-    spec.set_step(step);
-    spec.set_seed(job.training().seed());
-    spec.set_max_staleness(job.training().max_staleness());
+    spec = SpecOfShard(job, layout, index, step);
     // Sync replicas wait during the update, so their cores are free for it. An async update has one replica's.
     const HostHandle& host = *shard_hosts_[index];
     const int neighbours = CountOnMachine(replica_hosts_, host);
-    const int cores = neighbours == 0 ? host.hello().cores()
-                                      : job.topology().threads_per_replica() * (sharding_.async() ? 1 : neighbours);
+    const int cores = neighbours == 0 || !placement_.gpus.empty()
+                          ? host.hello().cores()
+                          : job.topology().threads_per_replica() * (sharding_.async() ? 1 : neighbours);
     const int64_t useful = RangeOf(sharding_.shards(index)).size() / kLeastFloatsPerUpdateThread;
     spec.set_threads(std::max<int64_t>(
         1, std::min<int64_t>(useful, std::min(cores, host.hello().cores()) / CountOnMachine(shard_hosts_, host))));
@@ -128,9 +157,9 @@ absl::Status Topology::CreateShards(const proto::Job& job, const Layout& layout,
   return Make(std::move(calls), "to create its shard").status();
 }
 
-absl::Status Topology::CreateReplicas(const proto::Job& job) {
+absl::Status Topology::CreateReplicas(const proto::Job& job, const Layout& layout, int64_t step) {
   std::vector<Call> calls;
-  for (int index = 0; index < replicas(); ++index) {
+  for (size_t index = 0; index < replica_hosts_.size(); ++index) {
     proto::Command::CreateReplica& spec =
         *calls.emplace_back(CallTo(replica_hosts_, index)).command.mutable_create_replica();
     *spec.mutable_sharding() = sharding_;
@@ -138,6 +167,8 @@ absl::Status Topology::CreateReplicas(const proto::Job& job) {
     *spec.mutable_train() = context_.data.train.info();
     if (context_.data.validation) *spec.mutable_validation() = context_.data.validation->info();
     spec.set_index(index);
+    if (!placement_.gpus.empty()) spec.set_gpu(placement_.gpus[index].gpu);
+    if (resident_) *spec.mutable_resident() = SpecOfShard(job, layout, 0, step);
     spec.set_transport(context_.cluster.transport());
     if (spec.transport() != proto::Cluster::grpc) spec.set_chief_incarnation(context_.incarnation);
   }
@@ -151,6 +182,7 @@ std::vector<Topology::Call> Topology::StateCalls(int plane, Range range, bool wr
     if (part.size() == 0) continue;
     proto::Command& command = calls.emplace_back(CallTo(shard_hosts_, shard)).command;
     proto::Command::State& state = write ? *command.mutable_write_state() : *command.mutable_read_state();
+    state.set_resident(resident_);
     state.set_plane(plane);
     state.set_begin(part.begin);
     state.set_end(part.end);
@@ -187,7 +219,7 @@ absl::Status Topology::ReadState(int plane, Range range, float* values) {
 
 absl::StatusOr<proto::Totals> Topology::Train(int64_t begin, int64_t end, int64_t count_from) {
   std::vector<Call> calls;
-  for (int replica = 0; replica < replicas(); ++replica) {
+  for (size_t replica = 0; replica < replica_hosts_.size(); ++replica) {
     proto::Command::Train& lease = *calls.emplace_back(CallTo(replica_hosts_, replica)).command.mutable_train();
     lease.set_begin(begin);
     lease.set_end(end);
@@ -200,7 +232,8 @@ absl::StatusOr<proto::Totals> Topology::Train(int64_t begin, int64_t end, int64_
 
 absl::StatusOr<proto::Totals> Topology::Evaluate(int64_t step, Range examples) {
   std::vector<Call> calls;
-  for (const Range share : examples.Pieces(RoundUp(DivideUp<int64_t>(examples.size(), replicas()), kEvaluationGrain))) {
+  for (const Range share :
+       examples.Pieces(RoundUp(DivideUp<int64_t>(examples.size(), replica_hosts_.size()), kEvaluationGrain))) {
     proto::Command::Evaluate& part =
         *calls.emplace_back(CallTo(replica_hosts_, calls.size())).command.mutable_evaluate();
     part.set_step(step);

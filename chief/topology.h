@@ -15,6 +15,10 @@ struct ChiefContext {
   Roster& roster;
   const JobData& data;
   std::string incarnation;
+  // "cpu", or the names of the GPUs that the job will use.
+  std::string device;
+  // More than one only for trials that share GPUs.
+  int trials_per_worker = 1;
 };
 
 // One run's fresh shards and replicas, placed on hosts under an id of their own. Every call waits for its hosts,
@@ -37,7 +41,12 @@ class Topology {
 
   absl::Status ReadState(int plane, Range range, float* values);
 
-  int replicas() const { return replica_hosts_.size(); }
+  int replicas() const { return sharding_.replicas(); }
+
+  // "cpu", or the GPUs' names.
+  std::string Device() const;
+  // The one shard is in a GPU's memory, with all replicas.
+  bool resident() const { return resident_; }
 
   // From having its hosts to being ready for a step.
   double seconds_to_stand_up() const { return seconds_to_stand_up_; }
@@ -48,10 +57,11 @@ class Topology {
     proto::Command command;
   };
 
-  void Lay(const proto::Job& job, const Layout& layout);
+  absl::Status Lay(const proto::Job& job, const Layout& layout);
+  proto::ShardSpec SpecOfShard(const proto::Job& job, const Layout& layout, int index, int64_t step) const;
   absl::Status CheckMemory(const proto::Job& job, const Model& model) const;
   absl::Status CreateShards(const proto::Job& job, const Layout& layout, int64_t step);
-  absl::Status CreateReplicas(const proto::Job& job);
+  absl::Status CreateReplicas(const proto::Job& job, const Layout& layout, int64_t step);
   absl::Status Restore(const Checkpoint& checkpoint);
 
   // One call to each shard that holds part of `range`, filled in by the caller.
@@ -65,7 +75,9 @@ class Topology {
   const Placement placement_;
   proto::Sharding sharding_;
   Hosts shard_hosts_;
+  // One for each task, so only one if it is resident.
   Hosts replica_hosts_;
+  bool resident_ = false;
   double seconds_to_stand_up_ = 0;
 };
 

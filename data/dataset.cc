@@ -62,6 +62,7 @@ Examples Dataset::examples() const {
   Examples examples = ExamplesLike(info_);
   examples.features = features();
   examples.labels = labels();
+  examples.identity = info_.fingerprint();
   return examples;
 }
 

@@ -9,6 +9,7 @@
 #include "base/patience.h"
 #include "host/task_table.h"
 #include "rpc/outcome.h"
+#include "worker/gpus.h"
 
 namespace halyard {
 namespace {
@@ -60,14 +61,16 @@ proto::Hello Host::HelloAs(const Member& member) const {
   hello.set_machine(MachineId());
   hello.set_cores(UsableCores());
   hello.set_memory_bytes(UsableMemoryBytes());
+  if (member.role == Role::kWorker) ListGpus(hello);
   return hello;
 }
 
 absl::Status Host::Serve(const Member& member) {
   const bool launched = cluster_.launch() == proto::Cluster::local;
+  const proto::Hello hello = HelloAs(member);
   for (Patience patience(cluster_.wait_seconds());; SleepSeconds(kRedialSeconds)) {
     const std::unique_ptr<Stream> chief = Stream::Dial(chief_, credential_, kAttachMethod);
-    chief->Send(HelloAs(member)).IgnoreError();
+    chief->Send(hello).IgnoreError();
     proto::Command welcome;
     absl::Status reached = chief->Receive(welcome);
     if (welcome.has_exit()) return FromOutcome(welcome.exit());

@@ -34,6 +34,7 @@ class TaskTable {
 
   absl::Status RunOnShard(const proto::Command& command, proto::Reply& reply) const;
   absl::Status RunOnReplica(Task& task, const proto::Command& command, proto::Reply& reply) const;
+  void AwaitJanitor(Task& task);
   void Close(const std::string& topology);
 
   const LinkContext links_;

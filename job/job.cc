@@ -1,6 +1,7 @@
 #include "job/job.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -144,6 +145,9 @@ absl::Status CheckTraining(const proto::Job& job) {
   }
   if (training.mode() == proto::Training::async && training.has_slots()) {
     return BadInput("training.slots: only sync mode takes it; remove it with training.slots=null");
+  }
+  if (const double gpus = job.topology().gpus_per_worker(); gpus > 1 && gpus != std::floor(gpus)) {
+    return BadInput("topology.gpus_per_worker: expected a whole number or a fraction below 1, found ", gpus);
   }
   if (job.evaluation().has_every_steps() && !job.data().has_validation()) {
     return BadInput("evaluation.every_steps: there is no data.validation to evaluate on");

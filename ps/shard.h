@@ -12,12 +12,20 @@
 
 namespace halyard {
 
+// A shard's planes, as a checkpoint sees them: between updates, a part is copied out or in.
+class ShardState {
+ public:
+  virtual ~ShardState() = default;
+  virtual absl::Status Read(int plane, Range part, void* values) = 0;
+  virtual absl::Status Write(int plane, Range part, const void* values) = 0;
+};
+
 // A run of blocks of the variables, with their optimizer state. It knows nothing of models or transports.
 //
 // A step is staged and then committed. Each replica leaves its gradients in its own staging memory, and marks them
 // once every shard has them. In sync mode the last mark of a step sums all slots in order and updates in place; in
 // async mode each mark is an update. Any thread may call; a replica's own calls must not overlap.
-class Shard {
+class Shard : public ShardState {
  public:
   static absl::StatusOr<std::shared_ptr<Shard>> Create(const proto::ShardSpec& spec);
 
@@ -42,9 +50,8 @@ class Shard {
   // Async: ends the replica's last batch, and waits for room for another before `end`. Only shard 0 is asked.
   absl::StatusOr<int64_t> Admit(int replica, int64_t end);
 
-  // Between updates, copies part of a plane out or in.
-  absl::Status Read(int plane, Range part, void* values);
-  absl::Status Write(int plane, Range part, const void* values);
+  absl::Status Read(int plane, Range part, void* values) override;
+  absl::Status Write(int plane, Range part, const void* values) override;
 
   // Ends all waits, now and later.
   void Close();

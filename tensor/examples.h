@@ -18,6 +18,8 @@ struct Examples {
   const void* features = nullptr;
   int64_t label_width = 1;
   const float* labels = nullptr;
+  // Unless empty, it names the content, so that a device can keep one copy for all programs.
+  std::string identity;
 };
 
 }  // namespace halyard

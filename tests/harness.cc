@@ -37,7 +37,7 @@ constexpr char kJob[] = R"({
   },
   "optimizer": {"type": "adam", "learning_rate": 0.002},
   "training": {"epochs": 2, "batch_size": 32, "seed": 3},
-  "topology": {"min_shard_bytes": 1, "threads_per_replica": 1}
+  "topology": {"min_shard_bytes": 1, "threads_per_replica": 1, "gpus_per_worker": 0}
 })";
 
 std::string BigEndian(uint32_t number) {

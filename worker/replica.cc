@@ -1,25 +1,31 @@
 #include "worker/replica.h"
 
+#include <bit>
 #include <cmath>
 #include <numeric>
 
-#include "nn/backend/cpu/cpu_device.h"
-#include "nn/model.h"
 #include "worker/lease.h"
 
 namespace halyard {
 namespace {
 
-// Fixed, so that no topology or batch size changes a validation score.
-constexpr int64_t kEvaluationRows = 64;
-static_assert(kEvaluationGrain % kEvaluationRows == 0);
+// No topology changes it, and so no validation score. A GPU needs large batches to be busy.
+int64_t EvaluationRows(const proto::Command::CreateReplica& spec) {
+  constexpr int64_t kLeast = 64;
+  static_assert(std::has_single_bit<uint64_t>(kEvaluationGrain / kLeast));
+  return spec.has_gpu() ? std::clamp<int64_t>(std::bit_floor<uint64_t>(8 * spec.job().training().batch_size()), kLeast,
+                                              kEvaluationGrain)
+                        : kLeast;
+}
 
 }  // namespace
 
 Replica::Replica(const proto::Command::CreateReplica& spec)
     : spec_(spec),
       schedule_(spec.train().examples(), spec.job().training().batch_size(), spec.job().training().seed()),
-      client_(spec.sharding(), spec.index()) {}
+      slots_per_step_(spec.sharding().async() ? 1 : spec.sharding().slots()),
+      evaluation_rows_(EvaluationRows(spec)),
+      rows_(std::max<int64_t>(schedule_.LargestPart(slots_per_step_), evaluation_rows_)) {}
 
 absl::Status Replica::Start(const LinkContext& links, DataCache& data) {
   const proto::Job& job = spec_.job();
@@ -27,86 +33,44 @@ absl::Status Replica::Start(const LinkContext& links, DataCache& data) {
   if (spec_.has_validation()) {
     ASSIGN_OR_RETURN(validation_, data.Get(job.data().validation(), spec_.validation(), spec_.chief_incarnation()));
   }
-  RETURN_IF_ERROR(client_.Connect(links));
-  const int rows = schedule_.LargestPart(spec_.sharding().async() ? 1 : spec_.sharding().slots());
-  rows_.resize(std::max<int64_t>(rows, kEvaluationRows));
-  device_ = NewCpuDevice(job.topology().threads_per_replica());
-  ASSIGN_OR_RETURN(const Model model, BuildModel(job.model(), train_->examples(), rows, Pass::kTraining));
-  ASSIGN_OR_RETURN(training_, device_->Compile(model.graph, train_->examples()));
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Score> Replica::RunSlot(int64_t step, const Stretch& slot, int buffer) {
-  schedule_.Shuffle(slot, rows_.data());
-  const Batch batch = {.examples = std::span(rows_).first(slot.count),
-                       .gradient_scale = 1.0F / schedule_.BatchAt(step).count,
-                       .epoch_key = schedule_.DropoutKey(slot.epoch),
-                       .first_position = slot.first};
-  ASSIGN_OR_RETURN(const Score score, training_->Run(batch, client_.variables(), client_.gradients(buffer),
-                                                     [&](int64_t from) { client_.Stage(buffer, from); }));
-  // The slot is never marked, so no shard applies this step.
-  if (!std::isfinite(score.loss)) return LossDiverged("the loss", step + 1);
-  return score;
-}
-
-absl::Status Replica::TrainSync(const proto::Command::Train& lease, Score& total) {
-  const proto::Sharding& sharding = spec_.sharding();
-  for (int64_t step = lease.begin(); step < lease.end(); ++step) {
-    RETURN_IF_ERROR(client_.Pull(step));
-    int buffer = 0;
-    for (; buffer < client_.buffers(); ++buffer) {
-      const Stretch slot = schedule_.BatchAt(step).Part(spec_.index() + buffer * sharding.replicas(), sharding.slots());
-      if (slot.count == 0) break;
-      ASSIGN_OR_RETURN(const Score score, RunSlot(step, slot, buffer));
-      if (step >= lease.count_from()) total += score;
-    }
-    RETURN_IF_ERROR(client_.Commit(step, buffer));
-  }
-  return client_.Pull(lease.end());
-}
-
-absl::Status Replica::TrainAsync(const proto::Command::Train& lease, Score& total) {
-  while (true) {
-    ASSIGN_OR_RETURN(const int64_t step, client_.Admit(lease.end()));
-    if (step == kNoBatch) return absl::OkStatus();
-    RETURN_IF_ERROR(client_.Pull(lease.begin()));
-    ASSIGN_OR_RETURN(const Score score, RunSlot(step, schedule_.BatchAt(step), 0));
-    if (step >= lease.count_from()) total += score;
-    RETURN_IF_ERROR(client_.Commit(step, 1));
-  }
-}
-
-absl::StatusOr<Score> Replica::Train(const proto::Command::Train& lease) {
-  Score total;
-  RETURN_IF_ERROR(spec_.sharding().async() ? TrainAsync(lease, total) : TrainSync(lease, total));
-  return total;
+  ASSIGN_OR_RETURN(const Model model, BuildModel(job.model(), train_->examples(),
+                                                 schedule_.LargestPart(slots_per_step_), Pass::kTraining));
+  return Compile(links, model);
 }
 
 absl::StatusOr<Score> Replica::Evaluate(const proto::Command::Evaluate& part) {
-  if (!validation_ || part.begin() < 0 || part.end() > validation_->info().examples()) {
+  if (!validation_ || !Range{0, validation_->info().examples()}.Contains({part.begin(), part.end()})) {
     return Failure("asked to evaluate examples that do not exist");
   }
-  if (!evaluation_) {
-    ASSIGN_OR_RETURN(const Model model,
-                     BuildModel(spec_.job().model(), validation_->examples(), kEvaluationRows, Pass::kEvaluation));
-    ASSIGN_OR_RETURN(evaluation_, device_->Compile(model.graph, validation_->examples()));
-  }
-  RETURN_IF_ERROR(client_.Pull(part.step()));
-  Score total;
-  for (int64_t first = part.begin(); first < part.end(); first += kEvaluationRows) {
-    if (cancelled_) return Lost("the topology is closed");
-    const std::span rows = std::span(rows_).first(std::min(kEvaluationRows, part.end() - first));
-    std::iota(rows.begin(), rows.end(), first);
-    ASSIGN_OR_RETURN(const Score score,
-                     evaluation_->Run({.examples = rows}, client_.variables(), nullptr, [](int64_t) {}));
-    total += score;
-  }
-  return total;
+  return ScoreExamples(part.step(), {part.begin(), part.end()});
 }
 
-void Replica::Cancel() {
-  cancelled_ = true;
-  client_.Cancel();
+Batch Replica::SlotOf(int64_t step, int slot) {
+  const Stretch whole = schedule_.BatchAt(step);
+  const Stretch part = whole.Part(slot, slots_per_step_);
+  schedule_.Shuffle(part, rows_.data());
+  return {.examples = std::span(rows_).first(part.count),
+          .gradient_scale = 1.0F / whole.count,
+          .epoch_key = schedule_.DropoutKey(part.epoch),
+          .first_position = part.first};
 }
+
+Batch Replica::EvaluationBatch(int64_t first, int64_t end) {
+  const std::span rows = std::span(rows_).first(std::min(evaluation_rows_, end - first));
+  std::iota(rows.begin(), rows.end(), first);
+  return {.examples = rows};
+}
+
+absl::StatusOr<Model> Replica::EvaluationModel() const {
+  return BuildModel(spec_.job().model(), validation_->examples(), evaluation_rows_, Pass::kEvaluation);
+}
+
+absl::Status Replica::Count(const proto::Command::Train& lease, int64_t step, const Score& score, Score& total) const {
+  if (!std::isfinite(score.loss)) return LossDiverged("the loss", step + 1);
+  if (step >= lease.count_from()) total += score;
+  return CheckCancelled();
+}
+
+absl::Status Replica::CheckCancelled() const { return cancelled_ ? Lost("the topology is closed") : absl::OkStatus(); }
 
 }  // namespace halyard

@@ -5,41 +5,59 @@
 
 #include "data/schedule.h"
 #include "nn/backend/device.h"
+#include "nn/model.h"
 #include "proto/control.pb.h"
 #include "ps/client/parameter_client.h"
 #include "worker/data_cache.h"
 
 namespace halyard {
 
-// One copy of the model in a topology: the step loop and evaluation. One thread uses it, except for Cancel.
+// A task that runs the model: the step loop and evaluation. One thread uses it, except for Cancel.
 class Replica {
  public:
-  explicit Replica(const proto::Command::CreateReplica& spec);
+  // Works through a ParameterClient, on the CPU or a GPU.
+  static std::unique_ptr<Replica> NewLinked(const proto::Command::CreateReplica& spec);
+  // Is all of a topology's replicas and its shard at once, on one GPU.
+  static std::unique_ptr<Replica> NewResident(const proto::Command::CreateReplica& spec);
 
-  // Gets the data, links to the shards and compiles the step.
+  virtual ~Replica() = default;
+
+  // Gets the data, reaches the variables and compiles the step.
   absl::Status Start(const LinkContext& links, DataCache& data);
 
-  absl::StatusOr<Score> Train(const proto::Command::Train& lease);
+  virtual absl::StatusOr<Score> Train(const proto::Command::Train& lease) = 0;
   absl::StatusOr<Score> Evaluate(const proto::Command::Evaluate& part);
 
-  void Cancel();
+  // Null unless the task holds its own shard.
+  virtual ShardState* state() { return nullptr; }
 
- private:
-  absl::Status TrainSync(const proto::Command::Train& lease, Score& total);
-  absl::Status TrainAsync(const proto::Command::Train& lease, Score& total);
+  virtual void Cancel() { cancelled_ = true; }
 
-  // Computes and stages one slot's gradient.
-  absl::StatusOr<Score> RunSlot(int64_t step, const Stretch& slot, int buffer);
+ protected:
+  explicit Replica(const proto::Command::CreateReplica& spec);
+
+  virtual absl::Status Compile(const LinkContext& links, const Model& training) = 0;
+  // Scores validation examples, EvaluationBatch at a time.
+  virtual absl::StatusOr<Score> ScoreExamples(int64_t step, Range examples) = 0;
+
+  // One of a step's slots; in async mode there is one. It lasts until the next call, and may be empty.
+  Batch SlotOf(int64_t step, int slot);
+  Batch EvaluationBatch(int64_t first, int64_t end);
+  absl::StatusOr<Model> EvaluationModel() const;
+
+  // Adds a slot's score to the lease's. An error if its loss is not finite, or if the task is cancelled.
+  absl::Status Count(const proto::Command::Train& lease, int64_t step, const Score& score, Score& total) const;
+  absl::Status CheckCancelled() const;
 
   const proto::Command::CreateReplica spec_;
   const DataSchedule schedule_;
-  ParameterClient client_;
-  std::atomic<bool> cancelled_ = false;
+  const int slots_per_step_;
+  const int64_t evaluation_rows_;
   std::shared_ptr<const Dataset> train_;
   std::shared_ptr<const Dataset> validation_;
-  std::unique_ptr<Device> device_;
-  std::unique_ptr<Program> training_;
-  std::unique_ptr<Program> evaluation_;
+
+ private:
+  std::atomic<bool> cancelled_ = false;
   std::vector<uint32_t> rows_;
 };
 

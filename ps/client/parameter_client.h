@@ -34,6 +34,9 @@ class ParameterClient {
   const float* variables() const { return variables_.data<float>(); }
   float* gradients(int buffer) const;
 
+  // All of the memory behind the gradients, for a device to pin.
+  const Mapping& gradients_memory() const { return gradients_.memory(); }
+
   // The next batch before `end`, or kNoBatch. It may wait for other replicas, to bound staleness.
   absl::StatusOr<int64_t> Admit(int64_t end) { return links_[0]->Admit(end); }
 

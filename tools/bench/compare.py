@@ -12,19 +12,14 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "halyard"
 
-# name: (package, script, arguments)
-PEERS = {
-    "TF ps": ("tensorflow-cpu", "tf_peer.py", ["--workers", "2"]),
-    "DDP": ("torch", "torch_peer.py", ["--workers", "2"]),
-    "one process": ("torch", "torch_peer.py", ["--workers", "1"]),
-}
-DISTRIBUTED = ["TF ps", "DDP"]
 NOT_OFFERED = [("TF ps", "lstm")]
 
 
@@ -35,29 +30,54 @@ def output_of(command: list[str]) -> str:
     return done.stdout
 
 
-def python_with(package: str) -> Path:
+def python_with(package: str) -> str:
     """The interpreter of an environment that holds `package`, made on first use."""
     folder = CACHE / f"peer-{package}"
-    python = folder / "bin/python"
+    python = str(folder / "bin/python")
     if not (folder / ".complete").exists():
         print(f"installing {package} into {folder}", file=sys.stderr)
         output_of([sys.executable, "-m", "venv", str(folder)])
-        output_of([str(python), "-m", "pip", "install", "numpy", package])
+        output_of([python, "-m", "pip", "install", "numpy", package])
         (folder / ".complete").touch()
     return python
 
 
-def run_peer(peers: Path, name: str, workload: str, seconds: float) -> float:
-    package, script, arguments = PEERS[name]
-    command = [str(python_with(package)), str(peers / script), workload, "--seconds", str(seconds), *arguments]
+def run_peer(options: argparse.Namespace, package: str, script: str, flags: str, workload: str) -> float:
+    python = options.python or python_with(package)
+    command = [python, str(options.peers / script), workload, "--seconds", str(options.seconds), *flags.split()]
     return float(json.loads(output_of(command).splitlines()[-1])["examples_per_second"])
 
 
-def run_halyard(halyard: Path, workload: str, seconds: float, overrides: list[str]) -> float:
+def run_halyard(options: argparse.Namespace, precision: str, workload: str) -> float:
+    job = HERE / f"{workload}.json"
+    overrides = [f"training.max_seconds={options.seconds}", f"training.precision={precision}"]
+    if options.gpu:
+        # The peer is one process with one worker's batch.
+        batch = json.loads(job.read_text())["training"]["batch_size"] // 2
+        overrides += ["topology.gpus_per_worker=1", "topology.workers=1", f"training.batch_size={batch}"]
+    else:
+        overrides += ["topology.gpus_per_worker=0"]
     with tempfile.TemporaryDirectory() as folder:
-        output_of([str(halyard), "run", f"--job={HERE / workload}.json", f"--job_dir={folder}",
-                   f"training.max_seconds={seconds}", *overrides])
+        output_of([str(options.halyard), "run", f"--job={job}", f"--job_dir={folder}", *overrides, *options.set])
         return float(json.loads((Path(folder) / "result.json").read_text())["examples_per_second"])
+
+
+def contest(options: argparse.Namespace) -> tuple[dict[str, Callable[[str], float]], dict[str, list[str]]]:
+    """The contenders, and for each ratio the rivals of which the fastest is set against the first contender."""
+    torch = partial(run_peer, options, "torch", "torch_peer.py")
+    if options.gpu:
+        return {
+            "Halyard bfloat16": partial(run_halyard, options, "bfloat16"),
+            "Halyard float32": partial(run_halyard, options, "float32"),
+            "PyTorch's best": partial(torch, "--workers 1 --device cuda --bf16 --compile --graph"),
+            "PyTorch eager": partial(torch, "--workers 1 --device cuda"),
+        }, {"To the best": ["PyTorch's best"], "To eager": ["PyTorch eager"]}
+    return {
+        "Halyard": partial(run_halyard, options, "float32"),
+        "TF ps": partial(run_peer, options, "tensorflow-cpu", "tf_peer.py", "--workers 2"),
+        "DDP": partial(torch, "--workers 2"),
+        "One process": partial(torch, "--workers 1"),
+    }, {"To the faster distributed peer": ["TF ps", "DDP"], "To one process": ["One process"]}
 
 
 def main() -> None:
@@ -65,25 +85,29 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=workloads, help=f"default: {' '.join(workloads)}")
     parser.add_argument("--peers", type=Path, required=True, help="the folder with tf_peer.py and torch_peer.py")
+    parser.add_argument("--gpu", action="store_true", help="compare on one GPU, with PyTorch alone")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--set", action="append", default=[], metavar="PATH=VALUE", help="an override for Halyard")
-    arguments = parser.parse_args()
+    parser.add_argument("--halyard", type=Path, help="the program; default: build it")
+    parser.add_argument("--python", help="an interpreter that has the peers' packages; default: install them")
+    options = parser.parse_args()
+    if not options.halyard:
+        subprocess.run([ROOT / "bazelw", "build", "//tools:halyard"], cwd=ROOT, check=True)
+        options.halyard = ROOT / "bazel-bin/tools/halyard"
 
-    subprocess.run([ROOT / "bazelw", "build", "//tools:halyard"], cwd=ROOT, check=True)
-    halyard = ROOT / "bazel-bin/tools/halyard"
-    print("| Workload | Halyard |", " | ".join(PEERS), "| To the faster distributed peer | To one process |")
-    print("|---" * (len(PEERS) + 4) + "|")
-    for workload in arguments.workloads:
+    contenders, ratios = contest(options)
+    print("| Workload |", " | ".join([*contenders, *ratios]), "|")
+    print("|---" * (1 + len(contenders) + len(ratios)) + "|")
+    for workload in options.workloads:
         rates: dict[str, list[float]] = defaultdict(list)
-        for _ in range(arguments.rounds):
-            rates["Halyard"].append(run_halyard(halyard, workload, arguments.seconds, arguments.set))
-            for name in PEERS:
-                runs = (name, workload) not in NOT_OFFERED
-                rates[name].append(run_peer(arguments.peers, name, workload, arguments.seconds) if runs else 0)
+        for _ in range(options.rounds):
+            for name, run in contenders.items():
+                rates[name].append(0 if (name, workload) in NOT_OFFERED else run(workload))
         median = {name: statistics.median(values) for name, values in rates.items()}
-        ratios = [median["Halyard"] / max(median[name] for name in rivals) for rivals in (DISTRIBUTED, ["one process"])]
-        cells = [f"{rate:,.0f}" if rate else "" for rate in median.values()] + [f"{ratio:.2f}×" for ratio in ratios]
+        own = next(iter(median.values()))
+        cells = [f"{rate:,.0f}" if rate else "" for rate in median.values()]
+        cells += [f"{own / max(median[name] for name in rivals):.2f}×" for rivals in ratios.values()]
         print(f"| {workload} |", " | ".join(cells), "|", flush=True)
 
 

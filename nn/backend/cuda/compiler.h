@@ -1,0 +1,97 @@
+#pragma once
+
+#include <map>
+
+#include "nn/backend/cuda/card.h"
+#include "nn/backend/cuda/launch_list.h"
+
+namespace halyard::cuda {
+
+// Turns each op into launches. Activations lie in the graph's order. Use it under the card's lock.
+class Compiler {
+ public:
+  Compiler(const Graph& graph, const Examples& examples, GpuPrecision precision, Card& card, LaunchList& list)
+      : graph_(graph),
+        examples_(examples),
+        precision_(precision),
+        card_(card),
+        list_(list),
+        buffers_(graph.tensors.size()) {}
+
+  void Compile();
+
+ private:
+  // What is still to be done to a result, before its operands have addresses.
+  struct PendingTail {
+    Tail tail;
+    Operand addend, gate, bias;
+
+    bool DoesNothing() const { return tail.finish.DoesNothing() && !bias.exists(); }
+    Tail In(const Lane& lane) const;
+  };
+  using TailedStep = std::function<void(const Lane&, const Tail&, void* out)>;
+
+  // In map_ops.cc.
+  void Add(const op::LoadFeatures&, const Op& op);
+  void Add(const op::Elementwise&, const Op& op);
+  void Add(const op::ShiftChannels& shift, const Op& op);
+  void Add(const op::MaxPool& window, const Op& op);
+  void Add(const op::MaxPoolGradient& window, const Op& op);
+  void Add(const op::AveragePool& window, const Op& op);
+  void Add(const op::AveragePoolGradient& window, const Op& op);
+  void Add(const op::BatchNorm& norm, const Op& op);
+  void Add(const op::BatchNormGradient& norm, const Op& op);
+  void Add(const op::Softmax& softmax, const Op& op);
+  void Add(const op::SoftmaxGradient& softmax, const Op& op);
+  void Add(const op::Loss& loss, const Op& op);
+  // In product_ops.cc.
+  void Add(const op::Dense& product, const Op& op);
+  void Add(const op::DenseInputGradient& product, const Op& op);
+  void Add(const op::DenseKernelGradient& product, const Op& op);
+  void Add(const op::Lstm& lstm, const Op& op);
+  void Add(const op::LstmGradient& lstm, const Op& op);
+  void AddProduct(const Multiplication& product, Operand a, Operand b, Operand bias, Operand c, bool branch = false);
+  template <typename LaunchStep>
+  void AddRecurrence(const Recurrence& lstm, bool forward, Operand recurrent, Operand gates, Operand cells,
+                     const std::vector<Operand>& uses, const LaunchStep& launch);
+  // In convolution_ops.cc.
+  void Add(const op::Conv& window, const Op& op);
+  void Add(const op::ConvInputGradient& window, const Op& op);
+  void Add(const op::ConvKernelGradient& window, const Op& op);
+  void PrepareKernels();
+  Operand PaddedInput(const Window& window, TensorId x);
+
+  int64_t BytesFor(int64_t values) const { return values * (precision_ == GpuPrecision::kBfloat16 ? 2 : 4); }
+  int64_t SizeOf(TensorId id) const { return graph_.tensors[id].size; }
+  Tail PlainTail(int64_t size) const {
+    return {.size = static_cast<uint32_t>(size), .width = static_cast<uint32_t>(size / graph_.rows)};
+  }
+
+  // A variable or gradient as floats, or an activation, which gets its buffer on first use.
+  Operand Of(TensorId id);
+  // A variable in the activations' type.
+  Operand Weights(TensorId id) const;
+
+  // A step that writes the current op's first result through the op's tail.
+  void AddTailed(std::vector<Operand> uses, const Op& op, TailedStep step);
+  // Leaves the tail to the next op's kernel if that can apply it for nothing, and otherwise makes a pass for it.
+  void ApplyOrHandOn(const Op& op, const Op* next);
+
+  // For summing the columns of a matrix.
+  std::pair<Operand, Operand> NewColumnScratch(int64_t rows, int columns);
+  void AddBiasGradient(Operand dy, int64_t rows, TensorId dbias);
+
+  const Graph& graph_;
+  const Examples& examples_;
+  const GpuPrecision precision_;
+  Card& card_;
+  LaunchList& list_;
+  std::vector<Operand> buffers_;
+  // By variable: a convolution's kernel as cuDNN takes it. By activation: a convolution's input with padded channels.
+  std::map<TensorId, Operand> for_cudnn_;
+  // Of the current op's result, and one that the op before left for this one.
+  PendingTail tail_;
+  PendingTail handed_on_;
+};
+
+}  // namespace halyard::cuda

@@ -1,0 +1,113 @@
+// Skipped, with the reason, where there is no GPU.
+#include "nn/backend/gpu.h"
+#include "nn/testing/backend_suite.h"
+#include "nn/testing/problem.h"
+#include "optim/optimizer.h"
+#include "optim/update.h"
+
+namespace halyard {
+namespace {
+
+absl::StatusOr<std::shared_ptr<GpuDevice>> OpenGpu(GpuPrecision precision) {
+  ASSIGN_OR_RETURN(GpuBackend * backend, GpuBackend::Load());
+  return backend->Open(0, precision);
+}
+
+// Rounding turns some ReLUs and maxima, which moves a small batch's gradient by much more than the rounding itself.
+INSTANTIATE_TEST_SUITE_P(Cuda, BackendSuite,
+                         testing::Values(DeviceUnderTest{"Exact", [] { return OpenGpu(GpuPrecision::kExact); }, 1e-4},
+                                         DeviceUnderTest{"Tf32", [] { return OpenGpu(GpuPrecision::kTf32); }, 5e-3},
+                                         DeviceUnderTest{"Bfloat16", [] { return OpenGpu(GpuPrecision::kBfloat16); },
+                                                         4e-2}),
+                         testing::PrintToStringParamName());
+
+class Resident : public testing::Test {
+ protected:
+  void SetUp() override {
+    absl::StatusOr<std::shared_ptr<GpuDevice>> device = OpenGpu(GpuPrecision::kExact);
+    if (absl::IsNotFound(device.status())) GTEST_SKIP() << device.status().message();
+    device_ = device.value();
+  }
+
+  // Three lanes, of which later rounds leave some empty, against the same gradients applied by the CPU's update.
+  void ExpectUpdatesAsAShardDoes(const proto::Optimizer& optimizer, bool async) {
+    constexpr int kLanes = 3;
+    constexpr int kRounds = 70;
+    // The second layer is large enough to be updated while the backward pass goes on.
+    const Problem problem(
+        {{20}, R"({"dense": {"units": 600, "use_bias": false}}, {"batch_normalization": {"momentum": 0.5}},
+                                    {"dense": {"units": 500}}, {"dropout": {"rate": 0.1}}, {"dense": {"units": 5}})"});
+    const Model model = problem.Build(Pass::kTraining);
+    const int64_t size = model.layout.size();
+    const int64_t border = model.layout.trained_size();
+    const auto work = [&](int64_t round, int lane) {
+      return Work{problem.Rows(lane, lane > 2 - round % 3 ? 0 : 4),
+                  RuleForStep(optimizer, async ? round * kLanes + lane : round)};
+    };
+    const auto trainer = device_
+                             ->CompileResident({model.graph, problem.examples, nullptr, nullptr, size, border,
+                                                work(0, 0).rule.kind, kLanes, async})
+                             .value();
+    ASSERT_OK(trainer->Write(0, 0, problem.variables));
+    std::map<std::pair<int64_t, int>, double> losses;
+    ASSERT_OK(trainer->Train(kRounds, work, [&](int64_t round, int lane, const Score& score) {
+      losses[{round, lane}] = score.loss;
+      return absl::OkStatus();
+    }));
+
+    const auto program = device_->Compile(model.graph, problem.examples).value();
+    std::vector<float> expected = problem.variables, first(size), second(size), gradients(kLanes * size);
+    const Planes planes = {expected.data(), first.data(), second.data()};
+    for (int round = 0; round < kRounds; ++round) {
+      std::vector<const float*> filled;
+      for (int lane = 0; lane < kLanes && !work(round, lane).batch.examples.empty(); ++lane) {
+        const Score score =
+            program->Run(work(round, lane).batch, expected.data(), &gradients[lane * size], [](int64_t) {}).value();
+        ASSERT_NEAR(losses.at({round, lane}), score.loss, 1e-3 * (1 + score.loss)) << round;
+        filled.push_back(&gradients[lane * size]);
+      }
+      for (size_t lane = 0; lane < (async ? filled.size() : 1); ++lane) {
+        const std::span applied = async ? std::span(filled).subspan(lane, 1) : std::span(filled);
+        Update(work(round, lane).rule, applied, planes, 0, border);
+        Update(kSubtract, applied, planes, border, size);
+      }
+    }
+    std::vector<float> found(size);
+    ASSERT_OK(trainer->Read(0, 0, found));
+    for (int64_t i = 0; i < size; ++i) ASSERT_NEAR(found[i], expected[i], 1e-4) << i;
+    EXPECT_NE(found, problem.variables);
+  }
+
+  std::shared_ptr<GpuDevice> device_;
+};
+
+TEST_F(Resident, EveryRuleUpdatesAsAShardDoes) {
+  proto::Optimizer optimizer;
+  optimizer.set_epsilon(1e-3);
+  for (const auto& [type, momentum] : {std::pair{proto::Optimizer::sgd, 0.0},
+                                       {proto::Optimizer::sgd, 0.5},
+                                       {proto::Optimizer::adam, 0},
+                                       {proto::Optimizer::adadelta, 0}}) {
+    optimizer.set_type(type);
+    optimizer.set_momentum(momentum);
+    optimizer.set_learning_rate(type == proto::Optimizer::adam ? 1e-5 : 1e-3);
+    for (const bool async : {false, true}) {
+      optimizer.set_nesterov(async);
+      SCOPED_TRACE(optimizer.ShortDebugString());
+      ExpectUpdatesAsAShardDoes(optimizer, async);
+    }
+  }
+}
+
+TEST_F(Resident, RunningOutOfMemorySaysSoAndLeavesTheCardUsable) {
+  const Problem problem({{4}, R"({"dense": {"units": 5}})"});
+  const Model model = problem.Build(Pass::kTraining);
+  const absl::Status huge =
+      device_->CompileResident({model.graph, problem.examples, nullptr, nullptr, int64_t{1} << 40}).status();
+  EXPECT_THAT(huge.ToString(), testing::HasSubstr("RESOURCE_EXHAUSTED: out of GPU memory"));
+  EXPECT_OK(device_->CompileResident(
+      {model.graph, problem.examples, nullptr, nullptr, model.layout.size(), model.layout.size()}));
+}
+
+}  // namespace
+}  // namespace halyard

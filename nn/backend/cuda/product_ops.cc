@@ -1,0 +1,80 @@
+// Ops that are mostly matrix products.
+#include "nn/backend/cuda/compiler.h"
+
+namespace halyard::cuda {
+
+void Compiler::AddProduct(const Multiplication& product, Operand a, Operand b, Operand bias, Operand c, bool branch) {
+  const ProductPlan plan = card_.cublas().Plan(product, precision_);
+  const Operand workspace = list_.NewBuffer(plan.workspace_bytes);
+  (list_.*(branch ? &LaunchList::AddBranch : &LaunchList::Add))({a, b, c, workspace}, [=](const Lane& lane) {
+    plan.launch(lane.stream, lane[a], lane[b], lane[bias], lane[c], lane[workspace]);
+  });
+}
+
+void Compiler::Add(const op::Dense& product, const Op& op) {
+  // cuBLAS can add the bias, and apply a ReLU that nothing comes before.
+  Finish& finish = tail_.tail.finish;
+  const bool relu = !finish.Adds() && !finish.Rescales() && std::exchange(finish.relu, false);
+  const Operand bias = Weights(op.in[2]);
+  AddProduct({.size = product, .bias = bias.exists(), .relu = relu}, Of(op.in[0]), Weights(op.in[1]), bias,
+             Of(op.out[0]));
+}
+
+void Compiler::Add(const op::DenseInputGradient& product, const Op& op) {
+  AddProduct({.size = {product.rows, product.out, product.in}, .transpose_b = true}, Of(op.in[0]), Weights(op.in[1]),
+             {}, Of(op.out[0]));
+}
+
+void Compiler::Add(const op::DenseKernelGradient& product, const Op& op) {
+  AddProduct({.size = {product.in, product.rows, product.out}, .transpose_a = true, .float_result = true}, Of(op.in[0]),
+             Of(op.in[1]), {}, Of(op.out[0]), /*branch=*/true);
+  AddBiasGradient(Of(op.in[1]), product.rows, op.out[1]);
+}
+
+// Each step multiplies what the one before it carried over by the recurrent kernel: states going forward, and the
+// gates' gradients going back.
+template <typename LaunchStep>
+void Compiler::AddRecurrence(const Recurrence& lstm, bool forward, Operand recurrent, Operand gates, Operand cells,
+                             const std::vector<Operand>& uses, const LaunchStep& launch) {
+  // Beyond this, the product is large enough for cuBLAS to win back the cost of a second launch.
+  constexpr int64_t kMostFusedWork = int64_t{256} * 512 * 512;
+  const int rows = graph_.rows;
+  const int64_t units = lstm.units;
+  const bool fused =
+      units % kLstmTile == 0 && rows * units * units <= kMostFusedWork && precision_ != GpuPrecision::kExact;
+  const Product size = {rows, forward ? units : 4 * units, forward ? 4 * units : units};
+  const int64_t carried_bytes = BytesFor(RoundUp(rows, kLstmTile) * size.in);
+  const Operand carried[] = {list_.NewLastingBuffer(carried_bytes), list_.NewLastingBuffer(carried_bytes)};
+  const Operand product = fused ? Operand() : list_.NewBuffer(rows * size.out * sizeof(float));
+  std::vector<Operand> all = uses;
+  all.insert(all.end(), {gates, cells, product});
+  for (int done = 0; done < lstm.steps; ++done) {
+    const Operand in = carried[done % 2], out = carried[1 - done % 2];
+    if (done > 0 && !fused)
+      AddProduct({.size = size, .transpose_b = !forward, .float_result = true}, in, recurrent, {}, product);
+    list_.Add(all, [=](const Lane& lane) {
+      launch(lane, {lstm, rows, forward ? done : lstm.steps - 1 - done, lane.As(gates), lane.As(cells),
+                    done > 0 && fused ? lane[recurrent] : nullptr, done > 0 ? lane.As(product) : nullptr, lane[in],
+                    lane[out]});
+    });
+  }
+}
+
+void Compiler::Add(const op::Lstm& lstm, const Op& op) {
+  const Operand inputs = Of(op.in[0]), y = Of(op.out[0]), states = Of(op.out[1]);
+  AddRecurrence(lstm, true, Weights(op.in[1]), Of(op.out[2]), Of(op.out[3]), {inputs, y, states},
+                [=](const Lane& lane, const LstmOperands& operands) {
+                  LstmStep(lane, operands, lane[inputs], lane[states], lane[y]);
+                });
+}
+
+void Compiler::Add(const op::LstmGradient& lstm, const Op& op) {
+  const Operand dy = Of(op.in[0]), dinputs = Of(op.out[0]);
+  const Operand dcell = list_.NewBuffer(int64_t{graph_.rows} * lstm.units * sizeof(float));
+  AddRecurrence(lstm, false, Weights(op.in[1]), Of(op.in[2]), Of(op.in[3]), {dy, dinputs, dcell},
+                [=](const Lane& lane, const LstmOperands& operands) {
+                  LstmStepGradient(lane, operands, lane[dy], lane.As(dcell), lane[dinputs]);
+                });
+}
+
+}  // namespace halyard::cuda

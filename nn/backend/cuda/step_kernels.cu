@@ -1,0 +1,117 @@
+// What comes before and after the model in a step.
+#include <algorithm>
+
+#include "nn/backend/cuda/kernel_tools.cuh"
+
+namespace halyard::cuda {
+namespace {
+
+__global__ void NextRoundKernel(const DeviceBatch** cursor, DeviceBatch* current, int lanes) {
+  AwaitInputs();
+  const DeviceBatch* round = *cursor;
+  for (int lane = threadIdx.x; lane < lanes; lane += blockDim.x) current[lane] = round[lane];
+  __syncthreads();
+  if (threadIdx.x == 0) *cursor = round + lanes;
+}
+
+template <typename Rule>
+__device__ __forceinline__ void UpdatePack(const UpdateOperands& o, const DeviceBatch* lanes, int64_t at,
+                                           bool statistic) {
+  Floats<4> planes[1 + kMaxStatePlanes] = {};
+#pragma unroll
+  for (int plane = 0; plane <= Rule::kStatePlanes; ++plane) planes[plane] = Load<float, 4>(o.planes[plane], at);
+  Floats<4> gradient = Load<float, 4>(o.gradients, at);
+  for (int lane = 0; lane < o.lanes; ++lane) {
+    const bool more = lane + 1 < o.lanes && lanes[lane + 1].rows > 0;
+    if (o.async || !more) {
+      const UpdateRule rule = statistic ? UpdateRule{kSubtract.kind, kSubtract.rate} : lanes[lane].rule;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) Rule::Apply(rule, gradient.v[i], planes[0].v[i], planes[1].v[i], planes[2].v[i]);
+      gradient = {};
+    }
+    if (!more) break;
+    AddTo(gradient, Load<float, 4>(o.gradients + (lane + 1) * o.size, at));
+  }
+#pragma unroll
+  for (int plane = 0; plane <= Rule::kStatePlanes; ++plane) Store<float, 4>(o.planes[plane], at, planes[plane]);
+  if (o.rounded != nullptr) Store<__nv_bfloat16, 4>(o.rounded, at, planes[0]);
+}
+
+template <typename Rule>
+__global__ void UpdateKernel(UpdateOperands o, const DeviceBatch* lanes, int64_t begin, int64_t end) {
+  AwaitInputs();
+  const int64_t at = begin + (int64_t{blockIdx.x} * kThreads + threadIdx.x) * 4;
+  if (at >= end) return;
+  at < o.trained_size ? UpdatePack<Rule>(o, lanes, at, false) : UpdatePack<SgdRule>(o, lanes, at, true);
+}
+
+__global__ void RoundKernel(const float* values, void* rounded, int64_t count) {
+  AwaitInputs();
+  const int64_t at = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * 4;
+  if (at < count) Store<__nv_bfloat16, 4>(rounded, at, Load<float, 4>(values, at));
+}
+
+// As many as fit in a launch's parameters.
+constexpr int kKernelsAtOnce = 96;
+using KernelTable = Pack<KernelForms, kKernelsAtOnce>;
+
+__device__ uint32_t CudnnIndex(const KernelForms& k, uint32_t tap, uint32_t in, uint32_t out) {
+  return (out * k.taps + tap) * k.padded_in + in;
+}
+
+template <typename T>
+__global__ void ToCudnnKernel(const __grid_constant__ KernelTable table) {
+  AwaitInputs();
+  const KernelForms& k = table.v[blockIdx.y];
+  for (uint32_t i = blockIdx.x * kThreads + threadIdx.x; i < k.taps * k.padded_in * k.out; i += gridDim.x * kThreads) {
+    const uint32_t in = i % k.padded_in, tap = i / k.padded_in % k.taps, out = i / k.padded_in / k.taps;
+    StoreOne<T>(k.cudnn, i, in < k.in ? k.keras[(tap * k.in + in) * k.out + out] : 0);
+  }
+}
+
+template <typename T>
+__global__ void ToKerasKernel(KernelForms k) {
+  AwaitInputs();
+  const uint32_t i = blockIdx.x * kThreads + threadIdx.x;
+  if (i < k.taps * k.in * k.out)
+    k.keras[i] = LoadOne<T>(k.cudnn, CudnnIndex(k, i / k.out / k.in, i / k.out % k.in, i % k.out));
+}
+
+}  // namespace
+
+void NextRound(cudaStream_t stream, const DeviceBatch** cursor, DeviceBatch* current, int lanes) {
+  Start(NextRoundKernel, stream, 1, 32, cursor, current, lanes);
+}
+
+void Update(const Launch& launch, RuleKind kind, const UpdateOperands& operands, int64_t begin, int64_t end) {
+  WithRule(kind, [&](auto rule) {
+    Start(UpdateKernel<decltype(rule)>, launch.stream, DivideUp<int64_t>(end - begin, 4 * kThreads), kThreads, operands,
+          launch.batch, begin, end);
+  });
+}
+
+void RoundToBfloat16(cudaStream_t stream, const float* values, void* rounded, int64_t count) {
+  Start(RoundKernel, stream, DivideUp<int64_t>(count, 4 * kThreads), kThreads, values, rounded, count);
+}
+
+void KernelsToCudnn(const Launch& launch, const KernelForms* kernels, int count) {
+  for (int first = 0; first < count; first += kKernelsAtOnce) {
+    KernelTable table = {};
+    const int taken = std::min(kKernelsAtOnce, count - first);
+    int64_t values = 0;
+    for (int i = 0; i < taken; ++i) {
+      const KernelForms& k = table.v[i] = kernels[first + i];
+      values += int64_t{k.taps} * k.padded_in * k.out;
+    }
+    const dim3 blocks(DivideUp<int64_t>(values, taken * kThreads), taken);
+    WithType(launch, [&](auto type) { Start(ToCudnnKernel<decltype(type)>, launch.stream, blocks, kThreads, table); });
+  }
+}
+
+void KernelToKeras(const Launch& launch, const KernelForms& k) {
+  WithType(launch, [&](auto type) {
+    Start(ToKerasKernel<decltype(type)>, launch.stream, DivideUp(k.taps * k.in * k.out, kThreads), kThreads, k);
+  });
+}
+
+}  // namespace halyard::cuda

@@ -1,0 +1,14 @@
+// The GPUs of this process, as its chief sees them.
+#pragma once
+
+#include "nn/backend/gpu.h"
+#include "proto/control.pb.h"
+
+namespace halyard {
+
+// With HALYARD_SPLIT_GPU=N each card is listed as N cards, so that a machine with one can test what needs several.
+void ListGpus(proto::Hello& hello);
+
+absl::StatusOr<std::unique_ptr<GpuDevice>> OpenGpu(const proto::Command::CreateReplica& spec);
+
+}  // namespace halyard

@@ -1,0 +1,99 @@
+#include "nn/backend/cpu/cpu_device.h"
+#include "worker/gpus.h"
+#include "worker/replica.h"
+
+namespace halyard {
+namespace {
+
+class LinkedReplica : public Replica {
+ public:
+  explicit LinkedReplica(const proto::Command::CreateReplica& spec)
+      : Replica(spec), client_(spec.sharding(), spec.index()) {}
+
+  absl::StatusOr<Score> Train(const proto::Command::Train& lease) override {
+    Score total;
+    RETURN_IF_ERROR(spec_.sharding().async() ? TrainAsync(lease, total) : TrainSync(lease, total));
+    return total;
+  }
+
+  void Cancel() override {
+    Replica::Cancel();
+    client_.Cancel();
+  }
+
+ private:
+  absl::Status Compile(const LinkContext& links, const Model& training) override {
+    RETURN_IF_ERROR(client_.Connect(links));
+    if (spec_.has_gpu()) {
+      ASSIGN_OR_RETURN(std::unique_ptr<GpuDevice> gpu, OpenGpu(spec_));
+      pins_ = {gpu->Pin(client_.variables(), Range{0, training.layout.size()}.bytes(), /*read_only=*/true),
+               gpu->Pin(client_.gradients_memory().data(), client_.gradients_memory().bytes(), /*read_only=*/false)};
+      device_ = std::move(gpu);
+    } else {
+      device_ = NewCpuDevice(spec_.job().topology().threads_per_replica());
+    }
+    ASSIGN_OR_RETURN(training_, device_->Compile(training.graph, train_->examples()));
+    return absl::OkStatus();
+  }
+
+  // Computes and stages one slot's gradient. After an error it is never marked, so no shard applies it.
+  absl::Status RunSlot(const proto::Command::Train& lease, int64_t step, const Batch& slot, int buffer, Score& total) {
+    ASSIGN_OR_RETURN(const Score score, training_->Run(slot, client_.variables(), client_.gradients(buffer),
+                                                       [&](int64_t from) { client_.Stage(buffer, from); }));
+    return Count(lease, step, score, total);
+  }
+
+  absl::Status TrainSync(const proto::Command::Train& lease, Score& total) {
+    for (int64_t step = lease.begin(); step < lease.end(); ++step) {
+      RETURN_IF_ERROR(client_.Pull(step));
+      int buffer = 0;
+      for (; buffer < client_.buffers(); ++buffer) {
+        const Batch slot = SlotOf(step, spec_.index() + buffer * spec_.sharding().replicas());
+        if (slot.examples.empty()) break;
+        RETURN_IF_ERROR(RunSlot(lease, step, slot, buffer, total));
+      }
+      RETURN_IF_ERROR(client_.Commit(step, buffer));
+    }
+    return client_.Pull(lease.end());
+  }
+
+  absl::Status TrainAsync(const proto::Command::Train& lease, Score& total) {
+    while (true) {
+      ASSIGN_OR_RETURN(const int64_t step, client_.Admit(lease.end()));
+      if (step == kNoBatch) return absl::OkStatus();
+      RETURN_IF_ERROR(client_.Pull(lease.begin()));
+      RETURN_IF_ERROR(RunSlot(lease, step, SlotOf(step, 0), 0, total));
+      RETURN_IF_ERROR(client_.Commit(step, 1));
+    }
+  }
+
+  absl::StatusOr<Score> ScoreExamples(int64_t step, Range examples) override {
+    if (!evaluation_) {
+      ASSIGN_OR_RETURN(const Model model, EvaluationModel());
+      ASSIGN_OR_RETURN(evaluation_, device_->Compile(model.graph, validation_->examples()));
+    }
+    RETURN_IF_ERROR(client_.Pull(step));
+    Score total;
+    for (int64_t first = examples.begin; first < examples.end; first += evaluation_rows_) {
+      RETURN_IF_ERROR(CheckCancelled());
+      ASSIGN_OR_RETURN(const Score score, evaluation_->Run(EvaluationBatch(first, examples.end), client_.variables(),
+                                                           nullptr, [](int64_t) {}));
+      total += score;
+    }
+    return total;
+  }
+
+  ParameterClient client_;
+  std::vector<std::shared_ptr<void>> pins_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Program> training_;
+  std::unique_ptr<Program> evaluation_;
+};
+
+}  // namespace
+
+std::unique_ptr<Replica> Replica::NewLinked(const proto::Command::CreateReplica& spec) {
+  return std::make_unique<LinkedReplica>(spec);
+}
+
+}  // namespace halyard

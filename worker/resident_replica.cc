@@ -1,0 +1,88 @@
+#include "optim/initializer.h"
+#include "optim/optimizer.h"
+#include "worker/gpus.h"
+#include "worker/replica.h"
+
+namespace halyard {
+namespace {
+
+// In sync mode a round is a step, with a lane for each slot. In async mode it is a step for each lane, all from the
+// same variables, so a step's staleness is its lane's number.
+class ResidentReplica : public Replica, private ShardState {
+ public:
+  explicit ResidentReplica(const proto::Command::CreateReplica& spec)
+      : Replica(spec),
+        async_(spec.sharding().async()),
+        lanes_(async_ ? std::min<int64_t>(spec.sharding().replicas(), spec.resident().max_staleness() + int64_t{1})
+                      : slots_per_step_) {}
+
+  absl::StatusOr<Score> Train(const proto::Command::Train& lease) override {
+    const int steps_per_round = async_ ? lanes_ : 1;
+    const auto step_of = [&](int64_t round, int lane) {
+      return lease.begin() + round * steps_per_round + (async_ ? lane : 0);
+    };
+    const auto work = [&](int64_t round, int lane) {
+      const int64_t step = step_of(round, lane);
+      return step < lease.end() ? Work{SlotOf(step, async_ ? 0 : lane), RuleForStep(spec_.job().optimizer(), step)}
+                                : Work();
+    };
+    Score total;
+    RETURN_IF_ERROR(trainer_->Train(
+        DivideUp<int64_t>(lease.end() - lease.begin(), steps_per_round), work,
+        [&](int64_t round, int lane, const Score& score) { return Count(lease, step_of(round, lane), score, total); }));
+    return total;
+  }
+
+  ShardState* state() override { return this; }
+
+ private:
+  absl::Status Compile(const LinkContext&, const Model& training) override {
+    const Examples train = train_->examples();
+    const Examples validation = validation_ ? validation_->examples() : Examples();
+    ASSIGN_OR_RETURN(const Model evaluation, validation_ ? EvaluationModel() : Model());
+    ASSIGN_OR_RETURN(device_, OpenGpu(spec_));
+    const Layout& layout = training.layout;
+    ASSIGN_OR_RETURN(trainer_,
+                     device_->CompileResident({training.graph, train, validation_ ? &evaluation.graph : nullptr,
+                                               &validation, layout.size(), layout.trained_size(),
+                                               RuleForStep(spec_.job().optimizer(), 0).kind, lanes_, async_}));
+    if (spec_.resident().step() > 0) return absl::OkStatus();
+    std::vector<float> values(layout.size());
+    Initialize(layout, spec_.resident().seed(), {0, layout.size()}, values.data());
+    return trainer_->Write(0, 0, values);
+  }
+
+  absl::StatusOr<Score> ScoreExamples(int64_t, Range examples) override {
+    Score total;
+    const auto work = [&](int64_t round, int) {
+      return Work{EvaluationBatch(examples.begin + round * evaluation_rows_, examples.end)};
+    };
+    RETURN_IF_ERROR(
+        trainer_->Evaluate(DivideUp(examples.size(), evaluation_rows_), work, [&](int64_t, int, const Score& score) {
+          total += score;
+          return CheckCancelled();
+        }));
+    return total;
+  }
+
+  absl::Status Read(int plane, Range part, void* values) override {
+    return trainer_->Read(plane, part.begin, std::span(static_cast<float*>(values), part.size()));
+  }
+
+  absl::Status Write(int plane, Range part, const void* values) override {
+    return trainer_->Write(plane, part.begin, std::span(static_cast<const float*>(values), part.size()));
+  }
+
+  const bool async_;
+  const int lanes_;
+  std::unique_ptr<GpuDevice> device_;
+  std::unique_ptr<ResidentTrainer> trainer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Replica> Replica::NewResident(const proto::Command::CreateReplica& spec) {
+  return std::make_unique<ResidentReplica>(spec);
+}
+
+}  // namespace halyard
