@@ -23,9 +23,10 @@ struct alignas(16) ChannelMap {
 };
 
 // From the sums of x - pivot and of its square. Any of the channel's values is a pivot that keeps them accurate.
-HALYARD_PORTABLE Moments MomentsOf(float pivot, double sum, double squares, double count) {
-  const double offset = sum / count;
-  const double variance = squares / count - offset * offset;
+template <typename Real>
+HALYARD_PORTABLE Moments MomentsOf(float pivot, Real sum, Real squares, Real count) {
+  const Real offset = sum / count;
+  const Real variance = squares / count - offset * offset;
   return {static_cast<float>(pivot + offset), static_cast<float>(variance < 0 ? 0 : variance)};
 }
 

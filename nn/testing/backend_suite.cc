@@ -30,7 +30,9 @@ void ExpectScore(const Score& found, const Score& expected, double tolerance) {
 
 // Checks the device's fused graphs against the reference's unfused ones: scores directly, and each variable's
 // gradient against central differences along random directions. The batch is short, and follows a full one.
-void ExpectRight(Device& device, double tolerance, const Case& c) {
+void ExpectRight(Device& device, const DeviceUnderTest& limits, double leeway, const Case& c) {
+  // Larger sums gather more float32 error, but lower precisions average theirs out.
+  const double tolerance = std::max(limits.tolerance, leeway * 1e-4);
   SCOPED_TRACE(c.layers);
   const Problem problem(c);
   const Batch batch = problem.Rows(0, c.rows - 1);
@@ -49,6 +51,9 @@ void ExpectRight(Device& device, double tolerance, const Case& c) {
   for (const auto& [position, delta] : deltas)
     EXPECT_NEAR(gradients[position], delta, tolerance * (0.01 + std::abs(delta)));
 
+  const bool kinked =
+      std::ranges::any_of(plain.graph.ops, [](const Op& op) { return op.finish.relu || op.Is<op::MaxPool>(); });
+  const double allowed = std::max(tolerance, kinked ? limits.kinked_tolerance : 0);
   constexpr double kStep = 1e-9;
   for (int variable = 0; variable < plain.layout.variables().size(); ++variable) {
     if (plain.layout.variables()[variable].statistic()) continue;
@@ -66,7 +71,7 @@ void ExpectRight(Device& device, double tolerance, const Case& c) {
       }
       const double rise = ReferenceScore(plain.graph, problem.examples, batch, above).loss -
                           ReferenceScore(plain.graph, problem.examples, batch, below).loss;
-      EXPECT_NEAR(slope, rise / (2 * kStep) * batch.gradient_scale, tolerance * norm + 2e-5)
+      EXPECT_NEAR(slope, rise / (2 * kStep) * batch.gradient_scale, allowed * norm + 2e-5)
           << plain.layout.variables()[variable].name();
     }
   }
@@ -94,7 +99,7 @@ TEST_P(BackendSuite, DenseAndElementwiseLayersPassTheGradientCheck) {
           R"({"dropout": {"rate": 0.5}}, {"rescaling": {"scale": 2, "offset": -1}}, {"dense": {"units": 1}})",
       }) {
     for (const Shape& input : {Shape{7}, Shape{3, 20}}) {
-      ExpectRight(*device_, GetParam().tolerance, {input, absl::StrCat(layers, ",", kHead)});
+      ExpectRight(*device_, GetParam(), 1, {input, absl::StrCat(layers, ",", kHead)});
     }
   }
 }
@@ -114,7 +119,7 @@ TEST_P(BackendSuite, ConvolutionAndPoolingPassTheGradientCheck) {
               {"max_pooling2d": {"pool_size": 2, "strides": 3}}, {"rescaling": {"scale": -1}})",
       }) {
     for (const Shape& input : {Shape{10, 12}, Shape{9, 11, 3}, Shape{8, 8, 17}}) {
-      ExpectRight(*device_, GetParam().tolerance, {input, absl::StrCat(layers, ",", kHead)});
+      ExpectRight(*device_, GetParam(), 1, {input, absl::StrCat(layers, ",", kHead)});
     }
   }
 }
@@ -128,8 +133,7 @@ TEST_P(BackendSuite, WideConvolutionsPassTheGradientCheck) {
                                             padding, R"("}},
         {"max_pooling2d": {}}, {"dropout": {"rate": 0.25}},)",
                                             kHead);
-    ExpectRight(*device_, 3 * GetParam().tolerance,
-                {.input = {16, 17}, .layers = layers, .rows = 8, .type = ElementType::kUint8});
+    ExpectRight(*device_, GetParam(), 3, {.input = {16, 17}, .layers = layers, .rows = 8, .type = ElementType::kUint8});
   }
 }
 
@@ -140,7 +144,7 @@ TEST_P(BackendSuite, BatchesLargerThanTheCachesPassTheGradientCheck) {
        R"({"max_pooling2d": {}}, {"dropout": {"rate": 0.3}}, {"conv2d": {"filters": 2, "kernel_size": 1, "strides": 2}})"}) {
     const std::string layers =
         absl::StrCat(R"({"conv2d": {"filters": 40, "kernel_size": 2, "activation": "relu"}},)", tail, ",", kHead);
-    ExpectRight(*device_, 10 * GetParam().tolerance, {.input = {41, 41}, .layers = layers, .rows = 23});
+    ExpectRight(*device_, GetParam(), 10, {.input = {41, 41}, .layers = layers, .rows = 23});
   }
 }
 
@@ -165,8 +169,31 @@ TEST_P(BackendSuite, NormalizationAndResidualBlocksPassTheGradientCheck) {
                             "shortcut": [{"conv2d": {"filters": 16, "kernel_size": 1}}, {"flatten": {}}]}})",
           R"({"conv2d": {"filters": 7, "kernel_size": 5, "use_bias": false}}, {"flatten": {}}, {"batch_normalization": {}})",
       }) {
-    ExpectRight(*device_, 3 * GetParam().tolerance, {{8, 6, 3}, absl::StrCat(layers, ",", kHead)});
+    ExpectRight(*device_, GetParam(), 3, {{8, 6, 3}, absl::StrCat(layers, ",", kHead)});
   }
+}
+
+// With no kinks, these hold every precision to its own tolerance.
+TEST_P(BackendSuite, SmoothConvolutionalModelsPassTheGradientCheck) {
+  for (
+      const char* layers : {
+          R"({"conv2d": {"filters": 16, "kernel_size": 3}}, {"conv2d": {"filters": 32, "kernel_size": [3, 2], "strides": 2, "padding": "same"}},
+              {"dropout": {"rate": 0.3}}, {"conv2d": {"filters": 48, "kernel_size": 1, "strides": [1, 2]}},
+              {"conv2d": {"filters": 24, "kernel_size": 2, "padding": "same"}})",
+          R"({"conv2d": {"filters": 32, "kernel_size": 5, "padding": "same", "use_bias": false}}, {"batch_normalization": {"center": false}},
+              {"residual": {"layers": [{"conv2d": {"filters": 16, "kernel_size": 3, "padding": "same", "use_bias": false}}, {"batch_normalization": {}},
+                                       {"conv2d": {"filters": 32, "kernel_size": 3, "padding": "same"}}]}})",
+          R"({"conv2d": {"filters": 80, "kernel_size": 2}}, {"conv2d": {"filters": 96, "kernel_size": 3, "strides": 3}}, {"average_pooling2d": {}})",
+      }) {
+    ExpectRight(*device_, GetParam(), 3, {{9, 11, 3}, absl::StrCat(layers, ",", kHead)});
+  }
+  // More than a million values in a layer.
+  ExpectRight(*device_, GetParam(), 10,
+              {.input = {63, 67},
+               .layers = absl::StrCat(R"({"conv2d": {"filters": 16, "kernel_size": 1, "use_bias": false}},
+      {"batch_normalization": {"epsilon": 1}}, {"conv2d": {"filters": 32, "kernel_size": 1}}, {"average_pooling2d": {"pool_size": 4}},)",
+                                      kHead),
+               .rows = 17});
 }
 
 TEST_P(BackendSuite, RecurrentLayersPassTheGradientCheck) {
@@ -174,7 +201,7 @@ TEST_P(BackendSuite, RecurrentLayersPassTheGradientCheck) {
        {R"({"lstm": {"units": 64}})", R"({"dense": {"units": 4}}, {"lstm": {"units": 19, "return_sequences": true}},
                                 {"dropout": {"rate": 0.2}}, {"lstm": {"units": 32, "return_sequences": true}})"}) {
     for (const int rows : {6, 37}) {
-      ExpectRight(*device_, GetParam().tolerance,
+      ExpectRight(*device_, GetParam(), 1,
                   {.input = {rows == 6 ? 5 : 2, 3}, .layers = absl::StrCat(layers, ",", kHead), .rows = rows});
     }
   }
@@ -192,7 +219,7 @@ TEST_P(BackendSuite, LossesPassTheGradientCheck) {
             .layers = R"({"dense": {"units": 256, "activation": "relu"}}, {"dense": {"units": 5}})",
             .rows = 150},
        }) {
-    ExpectRight(*device_, GetParam().tolerance, c);
+    ExpectRight(*device_, GetParam(), 1, c);
   }
 }
 

@@ -97,7 +97,7 @@ void Compiler::Add(const op::BatchNorm& norm, const Op& op) {
       Moments& moments = reinterpret_cast<Moments*>(frame[notes])[c] = {frame[mean][c], frame[variance][c]};
       if (dmean.exists()) {
         const auto [sum, squares] = pass.Totals(frame, c);
-        moments = MomentsOf(pass.FirstValue(frame, c), sum, squares, rows * norm.pixels);
+        moments = MomentsOf<double>(pass.FirstValue(frame, c), sum, squares, rows * norm.pixels);
         const float share = rows * frame.batch.gradient_scale;
         frame[dmean][c] = MovingDelta(frame[mean][c], moments.mean, norm.momentum, share);
         frame[dvariance][c] = MovingDelta(frame[variance][c], moments.variance, norm.momentum, share);

@@ -25,7 +25,13 @@ Tail Compiler::PendingTail::In(const Lane& lane) const {
   return bound;
 }
 
+ChannelSums Compiler::PendingSums::In(const Lane& lane) const {
+  return totals.exists() ? ChannelSums{lane.As<double>(totals) + offset, lane[x], lane.As<Moments>(moments)}
+                         : ChannelSums();
+}
+
 void Compiler::Compile() {
+  ClearTotals();
   PrepareKernels();
   int64_t announced = 0;
   for (const Tensor& tensor : graph_.tensors)
@@ -87,18 +93,40 @@ void Compiler::ApplyOrHandOn(const Op& op, const Op* next) {
   AddTailed({}, op, [](const Lane& lane, const Tail& tail, void* out) { ApplyTail(lane, out, tail, out); });
 }
 
-std::pair<Operand, Operand> Compiler::NewColumnScratch(int64_t rows, int columns) {
-  return {list_.NewBuffer(ColumnScratch::PartialBytes(rows, columns)),
-          list_.NewLastingBuffer(ColumnScratch::CounterBytes(columns))};
+// All totals share one buffer, so that one launch clears them.
+void Compiler::ClearTotals() {
+  int64_t channels = 0;
+  for (const Op& op : graph_.ops) {
+    if (const Normalization* norm = op.As<Normalization>()) channels += norm->channels;
+    const bool sums_bias = op.Is<op::DenseKernelGradient>() || op.Is<op::ConvKernelGradient>();
+    if (sums_bias && op.out[1] != kNoTensor) channels += SizeOf(op.out[1]);
+  }
+  if (channels == 0 || graph_.ops.back().Is<op::Loss>()) return;
+  const int64_t count = 2 * kTotalCopies * channels;
+  totals_ = list_.NewLastingBuffer(count * sizeof(double));
+  list_.Add({}, [count, totals = totals_](const Lane& lane) { Clear(lane, lane.As<double>(totals), count); });
 }
 
-void Compiler::AddBiasGradient(Operand dy, int64_t rows, TensorId dbias) {
+Compiler::PendingSums Compiler::NewSums(int channels, Operand x, Operand moments) {
+  return {totals_, x, moments, std::exchange(totals_used_, totals_used_ + 2 * kTotalCopies * channels)};
+}
+
+Compiler::PendingSums Compiler::SumsForNextOp(const Op& op, int channels) {
+  if (&op == &graph_.ops.back() || getenv("X_NO_FUSE")) return {};
+  const Op& next = (&op)[1];
+  const Normalization* norm = next.As<Normalization>();
+  if (norm == nullptr || norm->channels != channels || next.in[0] != op.out[0] || !totals_.exists()) return {};
+  // A convolution's output is near enough to zero to need no pivot.
+  return taken_sums_ = next.Is<op::BatchNorm>() ? NewSums(channels) : NewSums(channels, Of(next.in[1]), Of(next.in[2]));
+}
+
+void Compiler::AddBiasGradient(TensorId dy, TensorId dbias) {
   if (dbias == kNoTensor) return;
-  const int columns = SizeOf(dbias);
-  const auto scratch = NewColumnScratch(rows, columns);
-  list_.AddBranch({dy, scratch.first}, [=, sums = Of(dbias)](const Lane& lane) {
-    SumColumns(lane, rows, columns, lane[dy], {lane.As(scratch.first), lane.As<unsigned>(scratch.second)},
-               lane.As(sums));
+  const int channels = SizeOf(dbias);
+  list_.AddBranch({Of(dy)}, [=, values = Of(dy), tail = PlainTail(SizeOf(dy)), sums = NewSums(channels),
+                             out = Of(dbias)](const Lane& lane) {
+    SumChannels(lane, channels, lane[values], tail, sums.In(lane));
+    PlainTotals(lane, sums.In(lane).totals, channels, lane.As(out));
   });
 }
 

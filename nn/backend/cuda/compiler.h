@@ -29,6 +29,13 @@ class Compiler {
     bool DoesNothing() const { return tail.finish.DoesNothing() && !bias.exists(); }
     Tail In(const Lane& lane) const;
   };
+  struct PendingSums {
+    Operand totals, x, moments;
+    // In doubles, among all of the step's totals.
+    int64_t offset = 0;
+
+    ChannelSums In(const Lane& lane) const;
+  };
   using TailedStep = std::function<void(const Lane&, const Tail&, void* out)>;
 
   // In map_ops.cc.
@@ -51,6 +58,7 @@ class Compiler {
   void Add(const op::Lstm& lstm, const Op& op);
   void Add(const op::LstmGradient& lstm, const Op& op);
   void AddProduct(const Multiplication& product, Operand a, Operand b, Operand bias, Operand c, bool branch = false);
+  bool FusesProduct(const Recurrence& lstm) const;
   template <typename LaunchStep>
   void AddRecurrence(const Recurrence& lstm, bool forward, Operand recurrent, Operand gates, Operand cells,
                      const std::vector<Operand>& uses, const LaunchStep& launch);
@@ -58,6 +66,7 @@ class Compiler {
   void Add(const op::Conv& window, const Op& op);
   void Add(const op::ConvInputGradient& window, const Op& op);
   void Add(const op::ConvKernelGradient& window, const Op& op);
+  bool UsesOwnKernel(const Window& unpadded, Unknown unknown) const;
   void PrepareKernels();
   Operand PaddedInput(const Window& window, TensorId x);
 
@@ -77,9 +86,11 @@ class Compiler {
   // Leaves the tail to the next op's kernel if that can apply it for nothing, and otherwise makes a pass for it.
   void ApplyOrHandOn(const Op& op, const Op* next);
 
-  // For summing the columns of a matrix.
-  std::pair<Operand, Operand> NewColumnScratch(int64_t rows, int columns);
-  void AddBiasGradient(Operand dy, int64_t rows, TensorId dbias);
+  void ClearTotals();
+  PendingSums NewSums(int channels, Operand x = {}, Operand moments = {});
+  // The sums that the next op takes of this op's result, if it normalizes these channels; the caller then takes them.
+  PendingSums SumsForNextOp(const Op& op, int channels);
+  void AddBiasGradient(TensorId dy, TensorId dbias);
 
   const Graph& graph_;
   const Examples& examples_;
@@ -87,11 +98,14 @@ class Compiler {
   Card& card_;
   LaunchList& list_;
   std::vector<Operand> buffers_;
-  // By variable: a convolution's kernel as cuDNN takes it. By activation: a convolution's input with padded channels.
-  std::map<TensorId, Operand> for_cudnn_;
-  // Of the current op's result, and one that the op before left for this one.
+  // Variables in their prepared forms, by KernelForms::by_input, and convolutions' inputs with padded channels.
+  std::map<std::pair<TensorId, bool>, Operand> prepared_;
+  Operand totals_;
+  int64_t totals_used_ = 0;
+  // Of the current op's result; and what the op before left to this one, or did for it.
   PendingTail tail_;
   PendingTail handed_on_;
+  PendingSums taken_sums_;
 };
 
 }  // namespace halyard::cuda

@@ -13,13 +13,12 @@ absl::StatusOr<std::shared_ptr<GpuDevice>> OpenGpu(GpuPrecision precision) {
   return backend->Open(0, precision);
 }
 
-// Rounding turns some ReLUs and maxima, which moves a small batch's gradient by much more than the rounding itself.
-INSTANTIATE_TEST_SUITE_P(Cuda, BackendSuite,
-                         testing::Values(DeviceUnderTest{"Exact", [] { return OpenGpu(GpuPrecision::kExact); }, 1e-4},
-                                         DeviceUnderTest{"Tf32", [] { return OpenGpu(GpuPrecision::kTf32); }, 5e-3},
-                                         DeviceUnderTest{"Bfloat16", [] { return OpenGpu(GpuPrecision::kBfloat16); },
-                                                         4e-2}),
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    Cuda, BackendSuite,
+    testing::Values(DeviceUnderTest{"Exact", [] { return OpenGpu(GpuPrecision::kExact); }, 1e-4},
+                    DeviceUnderTest{"Tf32", [] { return OpenGpu(GpuPrecision::kTf32); }, 5e-3, 0.1},
+                    DeviceUnderTest{"Bfloat16", [] { return OpenGpu(GpuPrecision::kBfloat16); }, 4e-2, 0.4}),
+    testing::PrintToStringParamName());
 
 class Resident : public testing::Test {
  protected:

@@ -15,11 +15,11 @@ inline constexpr int kThreads = 256;
 // Values that a thread moves at once, where the shapes allow.
 inline constexpr int kWide = 8;
 
-// Every kernel starts with this. On Hopper and later it lets the next kernel be set up while this one runs, which
-// hides much of the gap between a graph's nodes.
+// Every kernel calls this before it touches memory. On Hopper and later it lets the next kernel be set up while this
+// one runs, which hides much of the gap between a graph's nodes.
 __device__ __forceinline__ void AwaitInputs() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;\n\tgriddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
@@ -92,6 +92,35 @@ __device__ __forceinline__ void PassThrough(const Tail& tail, const DeviceBatch*
 #pragma unroll
     for (int i = 0; i < N; ++i) values.v[i] = finish.Apply(values.v[i], finish.Gates(), gate.v[i], false, 0, 0);
   }
+}
+
+// What ChannelSums subtracts from each channel.
+template <typename T, int N>
+__device__ __forceinline__ Floats<N> CentreOf(const ChannelSums& sums, int channel) {
+  if (sums.moments == nullptr) return sums.x != nullptr ? Load<T, N>(sums.x, channel) : Floats<N>{};
+  Floats<N> means;
+#pragma unroll
+  for (int i = 0; i < N; ++i) means.v[i] = sums.moments[channel + i].mean;
+  return means;
+}
+
+template <typename T, int N>
+__device__ __forceinline__ void AddTerms(const ChannelSums& sums, uint32_t index, const Floats<N>& values,
+                                         const Floats<N>& centre, bool counts, Floats<N>& plain, Floats<N>& products) {
+  Floats<N> v = sums.moments != nullptr ? Load<T, N>(sums.x, index) : values;
+  AddTo(v, centre, -1);
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    const float u = !counts ? 0 : sums.moments != nullptr ? values.v[i] : v.v[i];
+    plain.v[i] += u;
+    products.v[i] += u * v.v[i];
+  }
+}
+
+// `which` is 0 for the sum of u, and 1 for that of u * v.
+__device__ __forceinline__ void AddToTotal(const ChannelSums& sums, int channels, int block, int channel, int which,
+                                           float share) {
+  atomicAdd(&sums.totals[(block % kTotalCopies * channels + channel) * 2 + which], double{share});
 }
 
 // Calls `visit` with a value of the activations' type.

@@ -68,16 +68,24 @@ void Update(const Launch& launch, RuleKind kind, const UpdateOperands& operands,
 
 void RoundToBfloat16(cudaStream_t stream, const float* values, void* rounded, int64_t count);
 
-// A convolution's kernel as Keras has it, [taps, in, out] floats, and as cuDNN does, [out, taps, padded_in].
+void Clear(const Launch& launch, double* totals, int64_t count);
+
+// A kernel as Keras has it, [taps, in, out] floats, and prepared for the tensor cores in the activations' type:
+// [out, taps, padded_in] or, `by_input`, [in, taps, out].
 struct KernelForms {
   float* keras;
-  void* cudnn;
+  void* prepared;
   int taps;
   int in;
   int padded_in;
   int out;
+  bool by_input = false;
+
+  KernelForms With(float* keras_values, void* prepared_values) const {
+    return {keras_values, prepared_values, taps, in, padded_in, out, by_input};
+  }
 };
-void KernelsToCudnn(const Launch& launch, const KernelForms* kernels, int count);
+void PrepareKernelForms(const Launch& launch, const KernelForms* kernels, int count);
 void KernelToKeras(const Launch& launch, const KernelForms& kernel);
 
 // In map_kernels.cu.
@@ -92,37 +100,53 @@ void MaxPoolGradient(const Launch& launch, const Window& window, const void* dy,
                      const Tail& tail, void* dx);
 void AveragePool(const Launch& launch, const Window& window, const void* x, const Tail& tail, void* y);
 void AveragePoolGradient(const Launch& launch, const Window& window, const void* dy, const Tail& tail, void* dx);
-// `dy` may be null. Rows beyond the batch become zero before the tail.
-void MapChannels(const Launch& launch, int channels, const ChannelMap* maps, const void* x, const void* dy,
-                 const Tail& tail, void* out);
 
-// In column_kernels.cu. Sums are taken in a fixed order.
+// In column_kernels.cu.
 
-// Room for the sums of a matrix's columns. `counters` starts as zeros and is left so.
-struct ColumnScratch {
-  static int64_t PartialBytes(int64_t rows, int columns);
-  static int64_t CounterBytes(int columns);
-  float* partials;
-  unsigned* counters;
+// Blocks take turns among this many copies of a total, so that they seldom wait for each other.
+inline constexpr int kTotalCopies = 4;
+
+// Asks for two sums over each channel of some values, in the batch's rows: of u and of u * v. Blocks add floats into
+// doubles, which is exact, so their order does not matter.
+struct ChannelSums {
+  // [kTotalCopies, channels, 2], cleared at the start of the step. Null asks for nothing.
+  double* totals = nullptr;
+  // Unless null, u = v = the value less the first pixel's here. With `moments`, u is the value and v is this less
+  // the mean.
+  const void* x = nullptr;
+  const Moments* moments = nullptr;
 };
-void SumColumns(const Launch& launch, int64_t rows, int columns, const void* matrix, ColumnScratch scratch,
-                float* sums);
+// First passes `values` through the tail, in place.
+void SumChannels(const Launch& launch, int channels, void* values, const Tail& tail, const ChannelSums& sums);
+// The sums of u.
+void PlainTotals(const Launch& launch, const double* totals, int channels, float* sums);
 
-// The operands of op::BatchNorm and op::BatchNormGradient, and the maps that they lead to.
+// What op::BatchNorm and op::BatchNormGradient share. Without totals, the moving statistics are used.
 struct NormOperands {
   Normalization norm;
-  int rows;
   const void* x;
   const float* gamma;
   Moments* moments;
-  ChannelMap* maps;
-  ColumnScratch scratch;
+  ChannelSums sums;
 };
-void FindNormalizingMaps(const Launch& launch, const NormOperands& operands, const float* beta, const float* mean,
-                         const float* variance, float* dmean, float* dvariance);
-// First passes `dy` through `dy_tail`, in place.
-void FindGradientMaps(const Launch& launch, const NormOperands& operands, void* dy, const Tail& dy_tail, float* dgamma,
-                      float* dbeta);
+// In both, rows beyond the batch become zero before the tail.
+void Normalize(const Launch& launch, const NormOperands& operands, const float* beta, const float* mean,
+               const float* variance, float* dmean, float* dvariance, const Tail& tail, void* y);
+void NormalizeGradient(const Launch& launch, const NormOperands& operands, const void* dy, float* dgamma, float* dbeta,
+                       const Tail& tail, void* dx);
+
+// In convolution_kernels.cu. They read channels in eights and write them in sixteens, and go back only through strides
+// of 1 and 2. Kernels are in a prepared form, with rows of at most this many times 16 bytes.
+inline constexpr int kMostKernelChunks = 512;
+
+void Convolve(const Launch& launch, int rows, const Window& window, const void* x, const void* kernel, const Tail& tail,
+              const ChannelSums& sums, void* y);
+void ConvolveBack(const Launch& launch, int rows, const Window& window, const void* dy, const void* kernel,
+                  const Tail& tail, const ChannelSums& sums, void* dx);
+int64_t KernelGradientScratchBytes(bool bfloat16, int rows, const Window& window);
+// `dbias` may be null.
+void KernelGradient(const Launch& launch, int rows, const Window& window, const void* x, const void* dy, float* scratch,
+                    const KernelForms& dkernel, float* dbias);
 
 // In row_kernels.cu. `scratch` has room for three floats for each value.
 
@@ -146,7 +170,8 @@ struct LstmOperands {
   // Notes, one step after another.
   float* gates;
   float* cells;
-  // The recurrent kernel, if the launch is to compute the step's product itself. Otherwise `product` holds it.
+  // The recurrent kernel, transposed if going forward, when the launch is to compute the step's product itself.
+  // Otherwise `product` holds it.
   const void* recurrent;
   const float* product;
   // The product's other factor, which the step before wrote, and room for this step's. Rows are padded to a tile.

@@ -1,41 +1,35 @@
 // One step of an LSTM. A step is too small to fill the card, so what counts is the number of launches: where the
 // shapes allow, a block computes its tile of the recurrent product on the tensor cores and then runs the cells.
-#include <mma.h>
-
-#include "nn/backend/cuda/kernel_tools.cuh"
+#include "nn/backend/cuda/tensor_cores.cuh"
 #include "nn/lstm_math.h"
 
 namespace halyard::cuda {
 namespace {
 
-namespace wmma = nvcuda::wmma;
-
 constexpr int kWarps = 16;
 constexpr int kTileValues = kLstmTile * kLstmTile;
 using Partials = float[kWarps][kTileValues];
 
-// One warp's share of a tile of a x b, where `a` is row-major and the depth is dealt out over `parts` warps.
-template <typename T, typename OrderOfB>
-__device__ __forceinline__ void MultiplyTile(const T* a, int a_stride, const T* b, int b_stride, int depth, int part,
+// One warp's share of a tile of a x b', where both have rows of `depth` values, dealt out over `parts` warps.
+template <typename T>
+__device__ __forceinline__ void MultiplyTile(const void* a, int a_row, const void* b, int b_row, int depth, int part,
                                              int parts, float* tile) {
-  constexpr bool kTf32 = std::is_same_v<T, float>;
-  constexpr int kDepth = kTf32 ? 8 : 16;
-  using Element = std::conditional_t<kTf32, wmma::precision::tf32, T>;
-  wmma::fragment<wmma::accumulator, kLstmTile, kLstmTile, kDepth, float> sum;
-  wmma::fill_fragment(sum, 0.0F);
-#pragma unroll 4
-  for (int k = part * kDepth; k < depth; k += parts * kDepth) {
-    wmma::fragment<wmma::matrix_a, kLstmTile, kLstmTile, kDepth, Element, wmma::row_major> left;
-    wmma::fragment<wmma::matrix_b, kLstmTile, kLstmTile, kDepth, Element, OrderOfB> right;
-    wmma::load_matrix_sync(left, a + k, a_stride);
-    wmma::load_matrix_sync(right, b + (std::is_same_v<OrderOfB, wmma::row_major> ? k * b_stride : k), b_stride);
-    if constexpr (kTf32) {
-      for (float& value : left.x) value = wmma::__float_to_tf32(value);
-      for (float& value : right.x) value = wmma::__float_to_tf32(value);
-    }
-    wmma::mma_sync(sum, left, right, sum);
+  const FragmentPlace place;
+  const int chunks = depth / kChunkValues<T>;
+  float sums[2][4] = {};
+#pragma unroll 2
+  for (int first = 4 * part; first < chunks; first += 4 * parts) {
+    const int chunk = first + place.member;
+    const auto load = [&](const void* matrix, int row) {
+      return LoadChunk(matrix, (row + place.group) * chunks + chunk, chunk < chunks);
+    };
+    const Chunk upper = load(a, a_row), lower = load(a, a_row + 8);
+#pragma unroll
+    for (int n = 0; n < 2; ++n) MultiplyChunks<T>(sums[n], upper, lower, load(b, b_row + 8 * n));
   }
-  wmma::store_matrix_sync(tile, sum, kLstmTile, wmma::mem_row_major);
+#pragma unroll
+  for (int i = 0; i < 8; ++i)
+    tile[(place.group + i % 4 / 2 * 8) * kLstmTile + i / 4 * 8 + 2 * place.member + i % 2] = sums[i / 4][i % 4];
 }
 
 // The value that a thread works on, and its places in the operands.
@@ -59,28 +53,31 @@ struct Site {
 template <typename T>
 __global__ void __launch_bounds__(32 * kWarps)
     ForwardKernel(LstmOperands o, const void* inputs, void* states, void* y) {
-  __shared__ alignas(32) Partials partials;
+  __shared__ Partials partials;
   AwaitInputs();
   const Site s(o);
+  // Nothing uses these loads until the product's are on their way too.
+  T given[4] = {};
   float z[4] = {}, cell = 0;
   if (s.exists) {
 #pragma unroll
     for (int gate = 0; gate < 4; ++gate) {
-      z[gate] =
-          LoadOne<T>(inputs, s.Gate(s.sequenced, gate)) + (o.product != nullptr ? o.product[s.Gate(s.row, gate)] : 0);
+      given[gate] = static_cast<const T*>(inputs)[s.Gate(s.sequenced, gate)];
+      if (o.product != nullptr) z[gate] = o.product[s.Gate(s.row, gate)];
     }
     if (o.step > 0) cell = o.cells[s.One(s.noted - o.rows)];
   }
   if (o.recurrent != nullptr) {
     const int warp = threadIdx.x / 32;
-    MultiplyTile<T, wmma::row_major>(static_cast<const T*>(o.carried_in) + blockIdx.y * kLstmTile * s.n, s.n,
-                                     static_cast<const T*>(o.recurrent) + warp % 4 * s.n + blockIdx.x * kLstmTile,
-                                     4 * s.n, s.n, warp / 4, kWarps / 4, partials[warp]);
+    MultiplyTile<T>(o.carried_in, blockIdx.y * kLstmTile, o.recurrent, warp % 4 * s.n + blockIdx.x * kLstmTile, s.n,
+                    warp / 4, kWarps / 4, partials[warp]);
     __syncthreads();
 #pragma unroll
     for (int each = 0; each < kWarps; ++each) z[each % 4] += partials[each][threadIdx.x % kTileValues];
   }
   if (!s.exists) return;
+#pragma unroll
+  for (int gate = 0; gate < 4; ++gate) z[gate] += static_cast<float>(given[gate]);
   LstmGates gates = {z[0], z[1], z[2], z[3]};
   const float state = LstmCell(gates, cell);
   StoreOne<T>(o.carried_out, s.One(s.row), state);
@@ -95,7 +92,7 @@ __global__ void __launch_bounds__(32 * kWarps)
 template <typename T>
 __global__ void __launch_bounds__(32 * kWarps)
     BackwardKernel(LstmOperands o, const void* dy, float* dcells, void* dinputs) {
-  __shared__ alignas(32) Partials partials;
+  __shared__ Partials partials;
   AwaitInputs();
   const Site s(o);
   const bool last = o.step + 1 == o.lstm.steps;
@@ -110,10 +107,9 @@ __global__ void __launch_bounds__(32 * kWarps)
     if (o.product != nullptr) dstate += o.product[s.One(s.row)];
   }
   if (o.recurrent != nullptr) {
-    const int warp = threadIdx.x / 32, depth = 4 * s.n;
-    MultiplyTile<T, wmma::col_major>(static_cast<const T*>(o.carried_in) + blockIdx.y * kLstmTile * depth, depth,
-                                     static_cast<const T*>(o.recurrent) + blockIdx.x * kLstmTile * depth, depth, depth,
-                                     warp, kWarps, partials[warp]);
+    const int warp = threadIdx.x / 32;
+    MultiplyTile<T>(o.carried_in, blockIdx.y * kLstmTile, o.recurrent, blockIdx.x * kLstmTile, 4 * s.n, warp, kWarps,
+                    partials[warp]);
     __syncthreads();
 #pragma unroll
     for (int each = 0; each < kWarps; ++each) dstate += partials[each][threadIdx.x % kTileValues];

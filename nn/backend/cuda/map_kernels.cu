@@ -89,7 +89,7 @@ __device__ __forceinline__ void ForEachTap(const Window& w, uint32_t pooled, con
   const Pixel p(pooled, w.y.out, w.x.out, w.in_channels);
   const Extent rows = Extent::Covered(w.y, p.y), columns = Extent::Covered(w.x, p.x);
   for (int y = rows.first, tap = 0; y < rows.end; ++y) {
-#pragma unroll 4
+#pragma unroll 8
     for (int x = columns.first; x < columns.end; ++x)
       visit(((p.example * w.y.in + y) * w.x.in + x) * w.in_channels + p.channel, tap++);
   }
@@ -176,24 +176,6 @@ struct MeanGradient {
   const void* dy;
 };
 
-struct ByChannel {
-  template <typename T, int N>
-  __device__ Floats<N> At(const DeviceBatch& batch, uint32_t width, uint32_t index) const {
-    Floats<N> values = Load<T, N>(x, index);
-    const Floats<N> gradient = dy != nullptr ? Load<T, N>(dy, index) : Floats<N>{};
-    const bool in_batch = index < batch.rows * width;
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const ChannelMap map = maps[index % channels + i];
-      values.v[i] = in_batch ? (values.v[i] - map.mean) * map.x_scale + gradient.v[i] * map.dy_scale + map.shift : 0;
-    }
-    return values;
-  }
-  uint32_t channels;
-  const ChannelMap* maps;
-  const void *x, *dy;
-};
-
 }  // namespace
 
 void LoadFeatures(const Launch& launch, bool bytes, const Tail& tail, void* x) {
@@ -224,11 +206,6 @@ void AveragePool(const Launch& launch, const Window& window, const void* x, cons
 
 void AveragePoolGradient(const Launch& launch, const Window& window, const void* dy, const Tail& tail, void* dx) {
   Map(launch, window.in_channels, MeanGradient{window, dy}, tail, dx);
-}
-
-void MapChannels(const Launch& launch, int channels, const ChannelMap* maps, const void* x, const void* dy,
-                 const Tail& tail, void* out) {
-  Map(launch, channels, ByChannel{static_cast<uint32_t>(channels), maps, x, dy}, tail, out);
 }
 
 }  // namespace halyard::cuda

@@ -2,27 +2,6 @@
 #include "nn/backend/cuda/compiler.h"
 
 namespace halyard::cuda {
-namespace {
-
-// NormOperands, before they have addresses.
-struct PendingNorm {
-  NormOperands In(const Lane& lane) const {
-    return {norm,
-            rows,
-            lane[x],
-            lane.As(gamma),
-            lane.As<Moments>(moments),
-            lane.As<ChannelMap>(maps),
-            {lane.As(scratch.first), lane.As<unsigned>(scratch.second)}};
-  }
-
-  Normalization norm;
-  int rows;
-  Operand x, gamma, moments, maps;
-  std::pair<Operand, Operand> scratch;
-};
-
-}  // namespace
 
 void Compiler::Add(const op::LoadFeatures&, const Op& op) {
   AddTailed({}, op,
@@ -69,36 +48,35 @@ void Compiler::Add(const op::AveragePoolGradient& window, const Op& op) {
 }
 
 void Compiler::Add(const op::BatchNorm& norm, const Op& op) {
-  const PendingNorm p = {norm,
-                         graph_.rows,
-                         Of(op.in[0]),
-                         Of(op.in[1]),
-                         Of(op.out[1]),
-                         list_.NewBuffer(norm.channels * sizeof(ChannelMap)),
-                         NewColumnScratch(graph_.rows * norm.pixels, norm.channels)};
-  const Operand beta = Of(op.in[2]), mean = Of(op.in[3]), variance = Of(op.in[4]), dmean = Of(op.out[2]),
-                dvariance = Of(op.out[3]);
-  AddTailed({p.x, p.moments, p.maps, p.scratch.first}, op, [=](const Lane& lane, const Tail& tail, void* y) {
-    FindNormalizingMaps(lane, p.In(lane), lane.As(beta), lane.As(mean), lane.As(variance), lane.As(dmean),
-                        lane.As(dvariance));
-    MapChannels(lane, norm.channels, lane.As<ChannelMap>(p.maps), lane[p.x], nullptr, tail, y);
+  const Operand x = Of(op.in[0]), gamma = Of(op.in[1]), beta = Of(op.in[2]), mean = Of(op.in[3]),
+                variance = Of(op.in[4]);
+  const Operand moments = Of(op.out[1]), dmean = Of(op.out[2]), dvariance = Of(op.out[3]);
+  PendingSums sums = std::exchange(taken_sums_, {});
+  if (dmean.exists() && !sums.totals.exists()) {
+    sums = NewSums(norm.channels, x);
+    list_.Add({x}, [=, tail = PlainTail(SizeOf(op.in[0]))](const Lane& lane) {
+      SumChannels(lane, norm.channels, lane[x], tail, sums.In(lane));
+    });
+  }
+  AddTailed({x, moments}, op, [=](const Lane& lane, const Tail& tail, void* y) {
+    Normalize(lane, {norm, lane[x], lane.As(gamma), lane.As<Moments>(moments), sums.In(lane)}, lane.As(beta),
+              lane.As(mean), lane.As(variance), lane.As(dmean), lane.As(dvariance), tail, y);
   });
 }
 
 void Compiler::Add(const op::BatchNormGradient& norm, const Op& op) {
-  const PendingNorm p = {norm,
-                         graph_.rows,
-                         Of(op.in[1]),
-                         Of(op.in[3]),
-                         Of(op.in[2]),
-                         list_.NewBuffer(norm.channels * sizeof(ChannelMap)),
-                         NewColumnScratch(graph_.rows * norm.pixels, norm.channels)};
-  const Operand dy = Of(op.in[0]), dgamma = Of(op.out[1]), dbeta = Of(op.out[2]);
-  const PendingTail before = handed_on_;
-  AddTailed({dy, before.addend, before.gate, p.x, p.moments, p.maps, p.scratch.first}, op,
-            [=](const Lane& lane, const Tail& tail, void* dx) {
-              FindGradientMaps(lane, p.In(lane), lane[dy], before.In(lane), lane.As(dgamma), lane.As(dbeta));
-              MapChannels(lane, norm.channels, lane.As<ChannelMap>(p.maps), lane[p.x], lane[dy], tail, dx);
+  const Operand dy = Of(op.in[0]), x = Of(op.in[1]), moments = Of(op.in[2]), gamma = Of(op.in[3]);
+  PendingSums sums = std::exchange(taken_sums_, {});
+  if (!sums.totals.exists()) {
+    sums = NewSums(norm.channels, x, moments);
+    const PendingTail before = handed_on_.DoesNothing() ? PendingTail{PlainTail(SizeOf(op.in[0]))} : handed_on_;
+    list_.Add({dy, before.addend, before.gate, x, moments},
+              [=](const Lane& lane) { SumChannels(lane, norm.channels, lane[dy], before.In(lane), sums.In(lane)); });
+  }
+  AddTailed({dy, x, moments}, op,
+            [=, dgamma = Of(op.out[1]), dbeta = Of(op.out[2])](const Lane& lane, const Tail& tail, void* dx) {
+              NormalizeGradient(lane, {norm, lane[x], lane.As(gamma), lane.As<Moments>(moments), sums.In(lane)},
+                                lane[dy], lane.As(dgamma), lane.As(dbeta), tail, dx);
             });
 }
 

@@ -28,7 +28,14 @@ void Compiler::Add(const op::DenseInputGradient& product, const Op& op) {
 void Compiler::Add(const op::DenseKernelGradient& product, const Op& op) {
   AddProduct({.size = {product.in, product.rows, product.out}, .transpose_a = true, .float_result = true}, Of(op.in[0]),
              Of(op.in[1]), {}, Of(op.out[0]), /*branch=*/true);
-  AddBiasGradient(Of(op.in[1]), product.rows, op.out[1]);
+  AddBiasGradient(op.in[1], op.out[1]);
+}
+
+bool Compiler::FusesProduct(const Recurrence& lstm) const {
+  // Beyond this, the product is large enough for cuBLAS to win back the cost of a second launch.
+  constexpr int64_t kMostFusedWork = int64_t{256} * 512 * 512;
+  return lstm.units % kLstmTile == 0 && int64_t{graph_.rows} * lstm.units * lstm.units <= kMostFusedWork &&
+         precision_ != GpuPrecision::kExact;
 }
 
 // Each step multiplies what the one before it carried over by the recurrent kernel: states going forward, and the
@@ -36,18 +43,15 @@ void Compiler::Add(const op::DenseKernelGradient& product, const Op& op) {
 template <typename LaunchStep>
 void Compiler::AddRecurrence(const Recurrence& lstm, bool forward, Operand recurrent, Operand gates, Operand cells,
                              const std::vector<Operand>& uses, const LaunchStep& launch) {
-  // Beyond this, the product is large enough for cuBLAS to win back the cost of a second launch.
-  constexpr int64_t kMostFusedWork = int64_t{256} * 512 * 512;
   const int rows = graph_.rows;
   const int64_t units = lstm.units;
-  const bool fused =
-      units % kLstmTile == 0 && rows * units * units <= kMostFusedWork && precision_ != GpuPrecision::kExact;
+  const bool fused = FusesProduct(lstm);
   const Product size = {rows, forward ? units : 4 * units, forward ? 4 * units : units};
   const int64_t carried_bytes = BytesFor(RoundUp(rows, kLstmTile) * size.in);
   const Operand carried[] = {list_.NewLastingBuffer(carried_bytes), list_.NewLastingBuffer(carried_bytes)};
   const Operand product = fused ? Operand() : list_.NewBuffer(rows * size.out * sizeof(float));
   std::vector<Operand> all = uses;
-  all.insert(all.end(), {gates, cells, product});
+  all.insert(all.end(), {recurrent, gates, cells, product});
   for (int done = 0; done < lstm.steps; ++done) {
     const Operand in = carried[done % 2], out = carried[1 - done % 2];
     if (done > 0 && !fused)
@@ -62,8 +66,8 @@ void Compiler::AddRecurrence(const Recurrence& lstm, bool forward, Operand recur
 
 void Compiler::Add(const op::Lstm& lstm, const Op& op) {
   const Operand inputs = Of(op.in[0]), y = Of(op.out[0]), states = Of(op.out[1]);
-  AddRecurrence(lstm, true, Weights(op.in[1]), Of(op.out[2]), Of(op.out[3]), {inputs, y, states},
-                [=](const Lane& lane, const LstmOperands& operands) {
+  AddRecurrence(lstm, true, FusesProduct(lstm) ? prepared_[{op.in[1], false}] : Weights(op.in[1]), Of(op.out[2]),
+                Of(op.out[3]), {inputs, y, states}, [=](const Lane& lane, const LstmOperands& operands) {
                   LstmStep(lane, operands, lane[inputs], lane[states], lane[y]);
                 });
 }
