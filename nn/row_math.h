@@ -4,7 +4,15 @@
 
 #include <cmath>
 
-#include "base/portable.h"
+#include "nn/exponential.h"
+
+// Lets the CPU's compiler reorder the next loop's reduction, and so vectorize it.
+#ifdef __CUDACC__
+#define HALYARD_REDUCTION(...)
+#else
+#define HALYARD_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#define HALYARD_REDUCTION(...) HALYARD_PRAGMA(omp simd reduction(__VA_ARGS__))
+#endif
 
 namespace halyard {
 
@@ -20,6 +28,7 @@ struct OneThread {
 template <typename Team>
 HALYARD_PORTABLE float RowMax(const Team& team, const float* x, int width) {
   float max = -INFINITY;
+  HALYARD_REDUCTION(max : max)
   for (int i = team.first; i < width; i += team.stride) max = x[i] > max ? x[i] : max;
   return team.Max(max);
 }
@@ -28,7 +37,11 @@ HALYARD_PORTABLE float RowMax(const Team& team, const float* x, int width) {
 template <typename Team>
 HALYARD_PORTABLE int RowFind(const Team& team, const float* x, int width, float max) {
   int found = width;
-  for (int i = team.first; i < width; i += team.stride) found = x[i] == max && i < found ? i : found;
+  HALYARD_REDUCTION(min : found)
+  for (int i = team.first; i < width; i += team.stride) {
+    const int candidate = x[i] == max ? i : width;
+    found = candidate < found ? candidate : found;
+  }
   return static_cast<int>(-team.Max(-static_cast<float>(found)));
 }
 
@@ -36,7 +49,8 @@ HALYARD_PORTABLE int RowFind(const Team& team, const float* x, int width, float 
 template <typename Team>
 HALYARD_PORTABLE float RowExp(const Team& team, const float* x, int width, float max, float* out) {
   float sum = 0;
-  for (int i = team.first; i < width; i += team.stride) sum += out[i] = expf(x[i] - max);
+  HALYARD_REDUCTION(+ : sum)
+  for (int i = team.first; i < width; i += team.stride) sum += out[i] = BoundedExp(x[i] - max);
   return team.Sum(sum);
 }
 
@@ -49,6 +63,7 @@ HALYARD_PORTABLE void SoftmaxRow(const Team& team, const float* x, int width, fl
 template <typename Team>
 HALYARD_PORTABLE void SoftmaxGradientRow(const Team& team, const float* dy, const float* y, int width, float* dx) {
   float dot = 0;
+  HALYARD_REDUCTION(+ : dot)
   for (int i = team.first; i < width; i += team.stride) dot += dy[i] * y[i];
   dot = team.Sum(dot);
   for (int i = team.first; i < width; i += team.stride) dx[i] = y[i] * (dy[i] - dot);
@@ -71,6 +86,7 @@ HALYARD_PORTABLE RowScore LossRow(const Team& team, LossKind kind, const float* 
                                                                      : RowFind(team, x, width, max) == answer;
   float loss = 0;
   if (kind == LossKind::kSquaredError) {
+    HALYARD_REDUCTION(+ : loss)
     for (int i = team.first; i < width; i += team.stride) {
       loss += (x[i] - label[i]) * (x[i] - label[i]);
       dx[i] = (x[i] - label[i]) * (2 * scale / width);
@@ -86,6 +102,7 @@ HALYARD_PORTABLE RowScore LossRow(const Team& team, LossKind kind, const float* 
     return {log_sum - (x[answer] - max), correct};
   }
   float mass = 0;
+  HALYARD_REDUCTION(+ : mass, loss)
   for (int i = team.first; i < width; i += team.stride) {
     mass += label[i];
     loss += label[i] * (log_sum - (x[i] - max));

@@ -126,13 +126,15 @@ TEST_P(BackendSuite, ConvolutionAndPoolingPassTheGradientCheck) {
 
 TEST_P(BackendSuite, WideConvolutionsPassTheGradientCheck) {
   // Large enough for Winograd's algorithm and for tensor cores.
-  for (const char* padding : {"valid", "same"}) {
-    const std::string layers = absl::StrCat(R"({"rescaling": {"scale": 0.004}},
-        {"conv2d": {"filters": 32, "kernel_size": 3, "activation": "relu"}},
-        {"conv2d": {"filters": 48, "kernel_size": 3, "activation": "relu", "padding": ")",
-                                            padding, R"("}},
+  for (const auto& [padding, channels] : {std::pair{"valid", 32}, {"same", 32}, {"valid", 20}}) {
+    const std::string layers =
+        absl::StrCat(R"({"rescaling": {"scale": 0.004}},
+        {"conv2d": {"kernel_size": 3, "activation": "relu", "filters": )",
+                     channels, R"(}},
+        {"conv2d": {"filters": )",
+                     channels + 16, R"(, "kernel_size": 3, "activation": "relu", "padding": ")", padding, R"("}},
         {"max_pooling2d": {}}, {"dropout": {"rate": 0.25}},)",
-                                            kHead);
+                     kHead);
     ExpectRight(*device_, GetParam(), 3, {.input = {16, 17}, .layers = layers, .rows = 8, .type = ElementType::kUint8});
   }
 }

@@ -7,10 +7,11 @@ _COPTS = [
     "-Wno-missing-field-initializers",
     "-Wno-restrict",  # GCC 12 reports it falsely inside std::string.
     "-Wno-sign-compare",
+    "-fopenmp-simd",
 ]
 
 # For loops that the compiler must vectorize.
-KERNEL_COPTS = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-fopenmp-simd"]
+KERNEL_COPTS = ["-O3", "-fno-math-errno", "-fno-trapping-math"]
 
 # A package may depend only on those before it.
 _LAYERS = [

@@ -13,6 +13,11 @@ void ApplyFinish(const Finish& finish, uint64_t mask_key, const float* in, const
 
 void BytesToFloats(const uint8_t* in, float* out, int64_t count);
 
+// The functions of row_math.h, for one row.
+void Softmax(const float* x, int width, float* y);
+void SoftmaxGradient(const float* dy, const float* y, int width, float* dx);
+void Loss(LossKind kind, const float* x, const float* label, int width, float scale, float* dx, RowScore& score);
+
 void AddInto(const float* share, float* sum, int64_t count);
 
 // Sums columns [begin, end) of a matrix into the same places of `sums`.

@@ -97,11 +97,11 @@ struct Convolution {
         strides{w.y.stride, w.x.stride},
         before{w.y.pad_before, w.x.pad_before},
         after{w.y.pad_after, w.x.pad_after},
-        // A fixed rule, not a timing, so that runs are repeatable. Winograd's transforms pay for themselves from 32
-        // channels up, given enough 4 x 4 tiles.
-        suits_winograd(w.y.size == 3 && w.x.size == 3 && strides == Dims{1, 1} && w.in_channels >= 32 &&
-                       w.out_channels >= 32 && w.in_channels % 16 == 0 && w.out_channels % 16 == 0 &&
-                       std::min(w.y.out, w.x.out) >= 7 && int64_t{rows} * w.y.out * w.x.out >= 1024) {}
+        // A fixed rule, not a timing, so that runs are repeatable. Winograd's transforms pay for themselves from two
+        // blocks of 16 channels up, given enough 4 x 4 tiles.
+        suits_winograd(w.y.size == 3 && w.x.size == 3 && strides == Dims{1, 1} && w.in_channels > 16 &&
+                       w.out_channels > 16 && std::min(w.y.out, w.x.out) >= 7 &&
+                       int64_t{rows} * w.y.out * w.x.out >= 1024) {}
 
   dnnl::convolution_forward::primitive_desc Forward(dnnl::algorithm algorithm, bool relu = false) const {
     return {{dnnl::prop_kind::forward_training, algorithm, x, kernel, bias, y, strides, before, after},

@@ -51,6 +51,16 @@ void Widen(const uint8_t* in, float* out, int64_t count) {
   for (; i < count; ++i) out[i] = in[i];
 }
 
+void OneSoftmax(const float* x, int width, float* y) { SoftmaxRow(OneThread(), x, width, y); }
+
+void OneSoftmaxGradient(const float* dy, const float* y, int width, float* dx) {
+  SoftmaxGradientRow(OneThread(), dy, y, width, dx);
+}
+
+void OneLoss(LossKind kind, const float* x, const float* label, int width, float scale, float* dx, RowScore& score) {
+  score = LossRow(OneThread(), kind, x, label, width, scale, dx);
+}
+
 void Accumulate(const float* share, float* sum, int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) sum[i] += share[i];
@@ -106,6 +116,19 @@ void ApplyFinish(const Finish& finish, uint64_t mask_key, const float* in, const
 
 HWY_EXPORT(Widen);
 void BytesToFloats(const uint8_t* in, float* out, int64_t count) { HWY_DYNAMIC_DISPATCH(Widen)(in, out, count); }
+
+HWY_EXPORT(OneSoftmax);
+void Softmax(const float* x, int width, float* y) { HWY_DYNAMIC_DISPATCH(OneSoftmax)(x, width, y); }
+
+HWY_EXPORT(OneSoftmaxGradient);
+void SoftmaxGradient(const float* dy, const float* y, int width, float* dx) {
+  HWY_DYNAMIC_DISPATCH(OneSoftmaxGradient)(dy, y, width, dx);
+}
+
+HWY_EXPORT(OneLoss);
+void Loss(LossKind kind, const float* x, const float* label, int width, float scale, float* dx, RowScore& score) {
+  HWY_DYNAMIC_DISPATCH(OneLoss)(kind, x, label, width, scale, dx, score);
+}
 
 HWY_EXPORT(Accumulate);
 void AddInto(const float* share, float* sum, int64_t count) { HWY_DYNAMIC_DISPATCH(Accumulate)(share, sum, count); }

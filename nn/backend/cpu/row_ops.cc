@@ -57,7 +57,7 @@ void Compiler::Add(const op::Softmax& softmax, const Op& op) {
   steps_.AddLoop({x, y}, size / softmax.width, size,
                  [=, width = softmax.width](const Frame& frame, int64_t begin, int64_t end) {
                    for (int64_t at = begin * width; at < end * width; at += width) {
-                     SoftmaxRow(OneThread(), frame[x] + at, width, frame[y] + at);
+                     Softmax(frame[x] + at, width, frame[y] + at);
                    }
                  });
 }
@@ -70,7 +70,7 @@ void Compiler::Add(const op::SoftmaxGradient& softmax, const Op& op) {
   steps_.AddLoop({dy, y, dx}, size / softmax.width, size,
                  [=, width = softmax.width](const Frame& frame, int64_t begin, int64_t end) {
                    for (int64_t at = begin * width; at < end * width; at += width) {
-                     SoftmaxGradientRow(OneThread(), frame[dy] + at, frame[y] + at, width, frame[dx] + at);
+                     SoftmaxGradient(frame[dy] + at, frame[y] + at, width, frame[dx] + at);
                    }
                  });
 }
@@ -89,9 +89,8 @@ void Compiler::Add(const op::Loss& loss, const Op& op) {
                    float* gradients = frame[dx];
                    auto* results = reinterpret_cast<RowScore*>(frame[scores]);
                    for (int64_t row = begin; row < filled; ++row) {
-                     results[row] = LossRow(OneThread(), loss.kind, outputs + row * width,
-                                            labels + batch.examples[row] * label_width, width, batch.gradient_scale,
-                                            gradients + row * width);
+                     Loss(loss.kind, outputs + row * width, labels + batch.examples[row] * label_width, width,
+                          batch.gradient_scale, gradients + row * width, results[row]);
                    }
                    std::fill(gradients + filled * width, gradients + end * width, 0.0F);
                  });
