@@ -16,8 +16,9 @@ namespace {
 
 absl::StatusOr<proto::Job> ReadJob(const ChiefOptions& options) {
   if (options.job_file) return LoadJob(*options.job_file, options.overrides);
-  if (options.cluster && options.cluster->has_job_file())
+  if (options.cluster && options.cluster->has_job_file()) {
     return LoadJob(options.cluster->job_file(), options.overrides);
+  }
   return BadInput("there is no job to run; give --job=FILE, or job_file in the cluster file");
 }
 
@@ -102,8 +103,9 @@ absl::Status Conduct(const ChiefOptions& options, const proto::Job& asked, Coord
     ProgressLine line(board, "");
     outcome = Run(context, job, folder, kNoEnd, line);
   }
-  if (outcome.status.ok() || absl::IsCancelled(outcome.status))
+  if (outcome.status.ok() || absl::IsCancelled(outcome.status)) {
     Say(Summary(outcome.result, path, options.train_command));
+  }
   return outcome.status;
 }
 

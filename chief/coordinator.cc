@@ -46,8 +46,9 @@ absl::Status Coordinator::Launch(const InProcessHosts& in_process) {
     in_process_hosts_ = std::jthread([=, this] { roster_.Abandon(in_process(cluster_, credential_)); });
     return absl::OkStatus();
   }
-  for (const Member& member : HostsOf(cluster_))
+  for (const Member& member : HostsOf(cluster_)) {
     RETURN_IF_ERROR(In(member.Name(), CheckCanListen(*AddressOf(cluster_, member))));
+  }
   const std::string flag = security_.insecure ? "--insecure" : "--credential=" + security_.credential_file.string();
   const std::lock_guard lock(mutex_);
   launcher_ = std::make_unique<Launcher>(cluster_, std::vector{flag},

@@ -72,9 +72,10 @@ absl::Status FitStudy(const proto::Job& asked, Workers workers, int64_t replica_
   int trials = asked.tune().parallel_trials();
   if (!topology.has_gpus_per_worker()) {
     const int64_t fitting = workers[0].gpus(0).memory_bytes() / (kMemoryMargin * replica_bytes);
-    if (trials == 0)
+    if (trials == 0) {
       trials = std::max<int>(
           1, cards * std::clamp<int64_t>(fitting, 1, kMostTrialsPerCard * topology.workers()) / topology.workers());
+    }
     trials = std::min(trials, job.tune().max_trials());
     topology.set_gpus_per_worker(1.0 / DivideUp(trials * topology.workers(), cards));
   }

@@ -51,8 +51,9 @@ JobDifference CompareJobs(const proto::Job& stored, const proto::Job& given, boo
   std::map<std::string, Json> after = Flatten(ToJson(completed));
   std::set<std::string> paths;
   bool budget_removed = false;
-  for (const auto& [path, value] : before)
+  for (const auto& [path, value] : before) {
     budget_removed |= IsBudget(*paths.insert(path).first) && !after.contains(path);
+  }
   for (const auto& [path, value] : after) paths.insert(path);
 
   JobDifference difference;

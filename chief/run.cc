@@ -96,8 +96,9 @@ class Runner {
     Json metrics = Json::object();
     const auto add = [&](const std::string& prefix, const proto::Totals& totals) {
       metrics[prefix + "loss"] = totals.loss() / totals.examples();
-      if (!job_.model().metrics().empty())
+      if (!job_.model().metrics().empty()) {
         metrics[prefix + "accuracy"] = static_cast<double>(totals.correct()) / totals.examples();
+      }
     };
     if (step() > 0) add("", progress_.epoch_totals());
     if (Evaluated()) add("val_", progress_.validation_totals());
@@ -131,8 +132,9 @@ class Runner {
     progress_ = start ? start->manifest().progress() : proto::Progress();
     if (losses_ == 0) earlier_ = progress_;
     saved_step_ = logged_step_ = step();
-    if (step() > end_)
+    if (step() > end_) {
       return BadInput(folder_.path().string(), " is already at step ", step(), ", past this job's end at step ", end_);
+    }
     if (start && (start->layout().size() != model.layout.size() ||
                   start->manifest().planes_size() != PlaneNames(job_.optimizer()).size())) {
       return BadInput(start->folder().string(), " is a checkpoint of another model");

@@ -90,8 +90,9 @@ class Study {
     }
     RETURN_IF_ERROR(log_.Record(assignment, parameters, result));
     const double first_step = outcome.result.value("seconds_to_first_step", 0.0);
-    if (first_step > 0 && (seconds_to_first_step_ == 0 || first_step < seconds_to_first_step_))
+    if (first_step > 0 && (seconds_to_first_step_ == 0 || first_step < seconds_to_first_step_)) {
       seconds_to_first_step_ = first_step;
+    }
     budget_run_ += Tell(assignment, result);
     Announce(assignment, parameters, result);
     return absl::OkStatus();
@@ -154,8 +155,9 @@ class Study {
     RETURN_IF_ERROR(RemoveTree(partial));
     RETURN_IF_ERROR(
         CopyTree(CheckpointStore(from).FolderOf(steps.back()), CheckpointStore(partial).FolderOf(steps.back())));
-    for (const char* name : {"folder.json", "metrics.jsonl", "result.json"})
+    for (const char* name : {"folder.json", "metrics.jsonl", "result.json"}) {
       RETURN_IF_ERROR(CopyTree(from / name, partial / name));
+    }
     ASSIGN_OR_RETURN(proto::Job job, TrialJob(job_, winner.parameters));
     // A share of a card was for the study's sake.
     if (const double gpus = job.topology().gpus_per_worker(); gpus > 0 && gpus < 1) {

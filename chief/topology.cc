@@ -76,8 +76,9 @@ absl::Status Topology::Lay(const proto::Job& job, const Layout& layout) {
   sharding_.set_async(job.training().mode() == proto::Training::async);
   if (placement_.gpus.empty()) replica_hosts_ = placement_.workers;
   for (const GpuGrant& grant : placement_.gpus) replica_hosts_.push_back(grant.owner);
-  if (!sharding_.async() && replica_hosts_.size() > job.training().slots())
+  if (!sharding_.async() && replica_hosts_.size() > job.training().slots()) {
     replica_hosts_.resize(job.training().slots());
+  }
   sharding_.set_replicas(replica_hosts_.size());
   sharding_.set_slots(sharding_.async() ? replicas() : job.training().slots());
 

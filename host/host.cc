@@ -77,8 +77,9 @@ absl::Status Host::Serve(const Member& member) {
     if (reached.ok()) {
       if (!launched) Say(absl::StrCat(member.Name(), " joined the chief at ", chief_.Text()));
       // A launched role shares its chief's terminal, where the job's error is already shown.
-      if (const std::optional<absl::Status> status = Obey(*chief))
+      if (const std::optional<absl::Status> status = Obey(*chief)) {
         return launched ? absl::OkStatus() : In("the job ended", *status);
+      }
       reached = Lost("the connection broke");
       patience = Patience(cluster_.wait_seconds(), /*quiet_seconds=*/0);
     }
@@ -105,8 +106,9 @@ std::optional<absl::Status> Host::Obey(Stream& chief) {
 absl::Status ServeAllInProcess(const proto::Cluster& cluster, const Credential& credential) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Host> host, Host::Start(cluster, {"localhost", 0}, credential));
   std::vector<std::jthread> members;
-  for (const Member& member : HostsOf(cluster))
+  for (const Member& member : HostsOf(cluster)) {
     members.emplace_back([&, member] { host->Serve(member).IgnoreError(); });
+  }
   return absl::OkStatus();
 }
 

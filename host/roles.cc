@@ -59,8 +59,9 @@ absl::StatusOr<std::optional<proto::Cluster>> ClusterFrom(const Arguments& argum
 }
 
 absl::StatusOr<Security> SecurityFrom(const Arguments& arguments) {
-  if (arguments.Has("insecure") && arguments.Has("credential"))
+  if (arguments.Has("insecure") && arguments.Has("credential")) {
     return BadInput("give --credential or --insecure, not both");
+  }
   return Security{arguments.File("credential").value_or(DefaultCredentialFile()), arguments.Has("insecure")};
 }
 
@@ -98,8 +99,9 @@ bool FollowParent(Role role, pid_t parent) {
 }
 
 absl::Status RunHost(Role role, const Arguments& arguments) {
-  if (!arguments.rest().empty())
+  if (!arguments.rest().empty()) {
     return BadInput("unexpected \"", arguments.rest()[0], "\"; only the chief reads the job");
+  }
   ASSIGN_OR_RETURN(const std::optional<proto::Cluster> cluster, ClusterFrom(arguments));
   if (!cluster) return BadInput("give --cluster=FILE, or set TF_CONFIG");
   ASSIGN_OR_RETURN(std::optional<int> index, arguments.Number("index"));

@@ -172,8 +172,9 @@ struct Graph {
   // If `op` finishes the gradient of a trained variable, the position from which all of the flat buffer is final.
   std::optional<int64_t> GradientsFinalAfter(const Op& op) const {
     for (const TensorId id : op.out) {
-      if (id != kNoTensor && tensors[id].storage == Storage::kGradient && !op.Is<op::BatchNorm>())
+      if (id != kNoTensor && tensors[id].storage == Storage::kGradient && !op.Is<op::BatchNorm>()) {
         return tensors[id].offset;
+      }
     }
     return std::nullopt;
   }

@@ -21,7 +21,7 @@ using Layers = google::protobuf::RepeatedPtrField<proto::Layer>;
 absl::StatusOr<Value> BuildLayers(Builder& builder, const Layers& layers, const std::string& scope, Value x);
 
 // Puts the path of a list of layers before an error from BuildLayers.
-inline absl::StatusOr<Value> Within(absl::string_view path, absl::StatusOr<Value> built) {
+inline absl::StatusOr<Value> Within(absl::string_view path, const absl::StatusOr<Value>& built) {
   return built.ok() ? built : absl::Status(built.status().code(), absl::StrCat(path, built.status().message()));
 }
 

@@ -97,8 +97,9 @@ HALYARD_PORTABLE RowScore LossRow(const Team& team, LossKind kind, const float* 
   const float log_sum = logf(sum);
   const float inverse = 1 / sum;
   if (kind == LossKind::kSparseCrossEntropy) {
-    for (int i = team.first; i < width; i += team.stride)
+    for (int i = team.first; i < width; i += team.stride) {
       dx[i] = (dx[i] * inverse - (i == answer ? 1.0F : 0.0F)) * scale;
+    }
     return {log_sum - (x[answer] - max), correct};
   }
   float mass = 0;

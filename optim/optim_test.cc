@@ -83,8 +83,9 @@ TEST(Initializer, OrthogonalRowsAreOrthonormal) {
   std::vector<float> m(layout.size());
   Initialize(layout, 1, {0, layout.size()}, m.data());
   for (int a = 0; a < 20; ++a) {
-    for (int b = 0; b < 20; ++b)
+    for (int b = 0; b < 20; ++b) {
       EXPECT_NEAR(std::inner_product(&m[a * 80], &m[a * 80] + 80, &m[b * 80], 0.0), a == b, 1e-5);
+    }
   }
 }
 

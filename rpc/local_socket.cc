@@ -23,8 +23,9 @@ int WithName(decltype(&connect) call, const Descriptor& socket, const std::strin
 }
 
 void LimitWaits(const Descriptor& socket) {
-  for (const int limit : {SO_RCVTIMEO, SO_SNDTIMEO})
+  for (const int limit : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     setsockopt(socket.get(), SOL_SOCKET, limit, &kPatience, sizeof kPatience);
+  }
 }
 
 bool PeerIsThisUser(const Descriptor& socket) {

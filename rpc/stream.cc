@@ -237,8 +237,9 @@ absl::Status CheckCanListen(const Address& address) {
   const int on = 1;
   setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   sockaddr_in where = {.sin_family = AF_INET, .sin_port = htons(address.port)};
-  if (address.IsLoopback() && inet_pton(AF_INET, NumericHost(address).c_str(), &where.sin_addr) != 1)
+  if (address.IsLoopback() && inet_pton(AF_INET, NumericHost(address).c_str(), &where.sin_addr) != 1) {
     return absl::OkStatus();
+  }
   if (bind(probe.get(), reinterpret_cast<sockaddr*>(&where), sizeof where) == 0) return absl::OkStatus();
   const absl::Status cause = SystemFailure("cannot listen on " + address.Text());
   return BadInput(cause.message(), "; free that port, or put another in the cluster file");

@@ -17,8 +17,9 @@ struct Array {
 std::map<std::string, Array> ArraysOf(const proto::Manifest& manifest) {
   std::map<std::string, Array> arrays;
   for (int variable = 0; variable < manifest.variables_size(); ++variable) {
-    for (int plane = 0; plane < manifest.planes_size(); ++plane)
+    for (int plane = 0; plane < manifest.planes_size(); ++plane) {
       arrays[ArrayName(manifest, variable, plane)] = {variable, plane};
+    }
   }
   return arrays;
 }

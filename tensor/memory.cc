@@ -68,8 +68,9 @@ absl::StatusOr<Segment> Segment::Create(int64_t bytes) {
   Segment segment;
   segment.descriptor_ = Descriptor(memfd_create("halyard", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   const int fd = segment.descriptor_.get();
-  if (fd < 0 || ftruncate(fd, bytes) != 0)
+  if (fd < 0 || ftruncate(fd, bytes) != 0) {
     return SystemFailure("cannot create " + ByteSize(bytes) + " of shared memory");
+  }
   ASSIGN_OR_RETURN(segment.memory_, Mapping::Map(bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
   // Older kernels and some sandboxes lack the write seal; readers map read-only regardless.
   fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);

@@ -10,7 +10,7 @@ class Faults : public EndToEnd {
  protected:
   // Long enough to be caught in mid-run on any machine, since its checkpoints alone take a while.
   static Words Settings(const std::string& cluster) {
-    return {cluster, "training.epochs=40", "checkpoint.every_steps=40"};
+    return {cluster, "training.epochs=80", "checkpoint.every_steps=40"};
   }
 
   bool Reaches(const std::string& name, int64_t step) const {
@@ -38,7 +38,7 @@ TEST_F(Faults, KilledWorkersAndPsChangeNothing) {
     const auto chief = Start("halyard", Job(transport, Settings(LocalCluster(2, 2, {{"transport", transport}}))));
     ASSERT_TRUE(Reaches(transport, 80));
     Kill(transport, "worker", 1);
-    ASSERT_TRUE(Reaches(transport, 320));
+    ASSERT_TRUE(Reaches(transport, 800));
     Kill(transport, "ps", 0);
     ASSERT_EQ(chief->Wait(), 0) << chief->Output();
     EXPECT_EQ(ReadJson(transport + "/result.json")["recoveries"], 2) << chief->Output();
@@ -83,7 +83,7 @@ TEST_F(Faults, HostsOutliveTheirChiefAndARunOutlivesItsHosts) {
   ASSERT_TRUE(Reaches("out", 80));
   chief.reset();
   chief = Start("halyard", Job("out", Settings(cluster)));
-  ASSERT_TRUE(Reaches("out", 320));
+  ASSERT_TRUE(Reaches("out", 800));
   hosts[0].reset();
   hosts[3].reset();
   ASSERT_EQ(chief->Wait(), 0) << chief->Output();

@@ -45,8 +45,9 @@ class Gpu : public EndToEnd {
     };
     const std::vector<Difference> differences = Compare(last(a), last(b)).value();
     double largest = 0;
-    for (const Difference& difference : differences)
+    for (const Difference& difference : differences) {
       largest = std::max(largest, difference.mismatch.empty() ? difference.largest : 1);
+    }
     return largest;
   }
 

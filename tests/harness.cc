@@ -69,8 +69,9 @@ Process::Process(const Path& program, const Words& words, const Path& folder, co
   arguments.insert(arguments.begin(), program);
   Words variables = environment;
   variables.push_back("HOME=" + folder.string());
-  if (const char* libraries = std::getenv("LD_LIBRARY_PATH"))
+  if (const char* libraries = std::getenv("LD_LIBRARY_PATH")) {
     variables.push_back(absl::StrCat("LD_LIBRARY_PATH=", libraries));
+  }
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
@@ -193,12 +194,13 @@ pid_t EndToEnd::PidOf(const std::string& name, const std::string& role, int inde
 
 Descriptor ListenOnAnyPort(int& port) {
   Descriptor listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  EXPECT_EQ(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
-  listen(listener.get(), 1);
-  getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
-  port = ntohs(address.sin_port);
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    // Below the ports that outgoing connections take, so that it is still free a moment after it is closed.
+    port = 10000 + StableHash(UniqueId()) % 20000;
+    sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    if (bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) break;
+  }
+  EXPECT_EQ(listen(listener.get(), 1), 0);
   return listener;
 }
 

@@ -63,8 +63,9 @@ absl::StatusOr<int64_t> ChooseStep(const Path& job_folder, const std::optional<s
 
 absl::StatusOr<Checkpoint> OpenChosen(const std::string& word, const Arguments& arguments) {
   if (const Path folder = Resolve(CallerFolder(), word); IsCheckpoint(folder)) {
-    if (arguments.Has("checkpoint") && arguments.rest().size() == 1)
+    if (arguments.Has("checkpoint") && arguments.rest().size() == 1) {
       return BadInput("--checkpoint picks from a job folder, but ", word, " is one checkpoint");
+    }
     return Checkpoint::Open(folder);
   }
   ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(word));
@@ -94,8 +95,9 @@ absl::StatusOr<std::vector<Path>> AllOf(const Arguments& arguments) {
 
 std::string MetricsOf(const proto::Manifest& manifest) {
   Json metrics = Json::object();
-  for (const auto& [name, value] : std::map(manifest.metrics().begin(), manifest.metrics().end()))
+  for (const auto& [name, value] : std::map(manifest.metrics().begin(), manifest.metrics().end())) {
     metrics[name] = value;
+  }
   return MetricsText(metrics);
 }
 
@@ -139,8 +141,9 @@ absl::Status Show(const Arguments& arguments) {
       ASSIGN_OR_RETURN(const Statistics found, Describe(checkpoint, variable, plane));
       auto& row = rows.emplace_back(
           Words{ArrayName(manifest, variable, plane), ShapeText(manifest.variables(variable).shape())});
-      for (const double value : {found.min, found.max, found.mean, found.deviation})
+      for (const double value : {found.min, found.max, found.mean, found.deviation}) {
         row.push_back(absl::StrFormat("%.4g", value));
+      }
       row.push_back(absl::StrCat(found.non_finite));
     }
   }
@@ -190,8 +193,9 @@ absl::Status Dispatch(const std::string& name, const Words& words) {
   ASSIGN_OR_RETURN(const Arguments arguments,
                    Arguments::Parse(words, name == "export" ? Words{"checkpoint", "out"} : Words{"checkpoint"}));
   const int folders = name == "diff" ? 2 : 1;
-  if (arguments.rest().size() != folders)
+  if (arguments.rest().size() != folders) {
     return BadInput("ckpt ", name, " takes ", Count(folders, "folder"), "; see halyard ckpt --help");
+  }
   return commands.at(name)(arguments);
 }
 

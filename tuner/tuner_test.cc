@@ -31,8 +31,9 @@ std::map<double, std::set<int>> Drive(Tuner& tuner, const std::function<double(c
   std::map<double, std::set<int>> ran;
   std::vector<Assignment> running;
   for (int event = 0;; ++event) {
-    while (const std::optional<Assignment> work = running.size() < 4 ? tuner.Ask() : std::nullopt)
+    while (const std::optional<Assignment> work = running.size() < 4 ? tuner.Ask() : std::nullopt) {
       running.push_back(*work);
+    }
     if (running.empty()) return ran;
     const auto done = running.begin() + RandomBits(seed, event) % running.size();
     EXPECT_TRUE(ran[done->budget].insert(done->trial).second);

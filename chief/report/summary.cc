@@ -31,8 +31,9 @@ std::string TrialTable(const Json& result) {
   std::vector<Json> trials = result["trials"];
   std::ranges::sort(trials, {}, [](const Json& trial) { return trial["rank"].get<int>(); });
   std::vector<std::vector<std::string>> rows = {{"trial", "epochs", result["objective"]}};
-  for (const auto& [path, value] : trials[0]["parameters"].items())
+  for (const auto& [path, value] : trials[0]["parameters"].items()) {
     rows[0].push_back(ShortName(path, trials[0]["parameters"]));
+  }
   for (size_t i = 0; i < std::min(trials.size(), kMostRows); ++i) {
     const Json& trial = trials[i];
     auto& row = rows.emplace_back();
@@ -48,8 +49,9 @@ std::string TrialTable(const Json& result) {
 
 std::string ParametersText(const Json& parameters) {
   std::vector<std::string> parts;
-  for (const auto& [path, value] : parameters.items())
+  for (const auto& [path, value] : parameters.items()) {
     parts.push_back(ShortName(path, parameters) + " " + ValueText(value));
+  }
   return absl::StrJoin(parts, "  ");
 }
 
@@ -61,10 +63,12 @@ std::string Summary(const Json& result, const Path& folder, const std::string& t
                                Grouped(result.value("examples_per_second", 0.0)), " examples a second; results are in ",
                                folder.string()));
   const Json best = result.value("best", Json());
-  if (!best.is_null())
+  if (!best.is_null()) {
     lines.push_back(absl::StrCat("best: trial ", ValueText(best["id"]), "  ", ParametersText(best["parameters"])));
-  if (const std::string metrics = MetricsText(result.value("metrics", Json::object())); !metrics.empty())
+  }
+  if (const std::string metrics = MetricsText(result.value("metrics", Json::object())); !metrics.empty()) {
     lines.push_back(metrics);
+  }
   if (!best.is_null()) {
     lines.push_back(absl::StrCat("train it again with:\n  ", train_command,
                                  " --job=", ShellWord((folder / "best/job.json").string())));

@@ -24,8 +24,9 @@ absl::StatusOr<Path> FindLibrary() {
 }
 
 absl::StatusOr<GpuBackend*> LoadOnce() {
-  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr)
+  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
     return absl::NotFoundError("there is no NVIDIA driver (libcuda.so.1)");
+  }
   ASSIGN_OR_RETURN(const Path path, FindLibrary());
   void* library = dlopen(path.c_str(), RTLD_LAZY);
   void* entry = library != nullptr ? dlsym(library, HALYARD_QUOTE(HALYARD_GPU_ENTRY)) : nullptr;

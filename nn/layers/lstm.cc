@@ -4,8 +4,9 @@ namespace halyard {
 namespace {
 
 absl::StatusOr<Value> Build(Builder& builder, const proto::Layer& layer, const Value& x) {
-  if (x.shape.size() != 2)
+  if (x.shape.size() != 2) {
     return BadInput("needs sequences of shape (steps, features), but its input has shape ", ShapeText(x.shape));
+  }
   const int64_t steps = x.shape[0];
   const int64_t units = layer.lstm().units();
   const Recurrence recurrence = {static_cast<int>(steps), layer.lstm().units(), layer.lstm().return_sequences()};

@@ -48,8 +48,9 @@ void ExpectRight(Device& device, const DeviceUnderTest& limits, double leeway, c
   const std::vector<float> gradients = Gradients(*training, problem, batch, &score);
   std::map<int64_t, double> deltas;
   ExpectScore(score, ReferenceScore(plain.graph, problem.examples, batch, exact, &deltas), tolerance);
-  for (const auto& [position, delta] : deltas)
+  for (const auto& [position, delta] : deltas) {
     EXPECT_NEAR(gradients[position], delta, tolerance * (0.01 + std::abs(delta)));
+  }
 
   const bool kinked =
       std::ranges::any_of(plain.graph.ops, [](const Op& op) { return op.finish.relu || op.Is<op::MaxPool>(); });

@@ -69,8 +69,9 @@ class Interpreter {
         Values& y = tensors[op.out[0]] = Values(graph_.tensors[op.out[0]].size / graph_.rows);
         const Values& x = op.in.empty() ? y : tensors[op.in[0]];
         example_ = batch_.examples[row];
-        if (const auto* loss = std::get_if<op::Loss>(&op.kind))
+        if (const auto* loss = std::get_if<op::Loss>(&op.kind)) {
           total += ScoreOf(loss->kind, x, examples_.labels + example_ * examples_.label_width);
+        }
         std::visit([&](const auto& kind) { Apply(kind, op, x, y); }, op.kind);
         const Finish& finish = op.finish;
         const uint64_t mask_key = finish.MaskKey(batch_.epoch_key, batch_.first_position + row);
@@ -105,8 +106,9 @@ class Interpreter {
 
   void Apply(const op::Dense& dense, const Op& op, const Values& x, Values& y) const {
     StartFromBias(op.in[2], y);
-    for (size_t i = 0; i < x.size() / dense.in; ++i)
+    for (size_t i = 0; i < x.size() / dense.in; ++i) {
       AddProduct(&x[i * dense.in], Variable(op.in[1]), dense.in, dense.out, &y[i * dense.out]);
+    }
   }
 
   void Apply(const op::Conv& conv, const Op& op, const Values& x, Values& y) const {
@@ -136,8 +138,9 @@ class Interpreter {
   }
 
   void Apply(const op::ShiftChannels& pad, const Op&, const Values& x, Values& y) const {
-    for (size_t i = 0; i < x.size(); ++i)
+    for (size_t i = 0; i < x.size(); ++i) {
       y[i / pad.in_channels * pad.out_channels + i % pad.in_channels + pad.shift] = x[i];
+    }
   }
 
   void Apply(const op::Softmax& softmax, const Op&, const Values& x, Values& y) const {

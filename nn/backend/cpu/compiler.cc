@@ -46,8 +46,9 @@ Copies& Compiler::CopiesOf(TensorId id) {
 Place Compiler::Plain(TensorId id) {
   if (id == kNoTensor) return {};
   const Tensor& tensor = graph_.tensors[id];
-  if (tensor.storage == Storage::kVariable || tensor.storage == Storage::kGradient)
+  if (tensor.storage == Storage::kVariable || tensor.storage == Storage::kGradient) {
     return {tensor.storage, tensor.offset};
+  }
   return dnn_.In(nullptr, CopiesOf(id)).place;
 }
 

@@ -64,8 +64,9 @@ void Compiler::Add(const op::AveragePool& window, const Op& op) {
   steps_.AddLoop({x.place, y}, rows_, x.floats,
                  [=, block = BlockOf(x, window.in_channels), large = x.floats / rows_, small = WidthOf(op.out[0])](
                      const Frame& frame, int64_t begin, int64_t end) {
-                   for (int64_t row = begin; row < end; ++row)
+                   for (int64_t row = begin; row < end; ++row) {
                      AveragePool(window, block, frame[x.place] + row * large, frame[y] + row * small);
+                   }
                  });
 }
 
@@ -75,8 +76,9 @@ void Compiler::Add(const op::AveragePoolGradient& window, const Op& op) {
   const int64_t large = WidthOf(op.out[0]);
   steps_.AddLoop({dy, dx}, rows_, rows_ * large,
                  [=, small = WidthOf(op.in[0])](const Frame& frame, int64_t begin, int64_t end) {
-                   for (int64_t row = begin; row < end; ++row)
+                   for (int64_t row = begin; row < end; ++row) {
                      AveragePoolGradient(window, frame[dy] + row * small, frame[dx] + row * large);
+                   }
                  });
 }
 

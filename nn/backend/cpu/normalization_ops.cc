@@ -22,8 +22,9 @@ class Pass {
 
   void SetMap(const Frame& frame, int channel, const ChannelMap& map) const {
     float* at = frame[maps_] + channel;
-    for (const float value : {map.mean, map.x_scale, map.dy_scale, map.shift})
+    for (const float value : {map.mean, map.x_scale, map.dy_scale, map.shift}) {
       *std::exchange(at, at + layout_.channels) = value;
+    }
   }
 
   float FirstValue(const Frame& frame, int channel) const {
@@ -116,8 +117,9 @@ void Compiler::Add(const op::BatchNormGradient& norm, const Op& op) {
   const Place notes = Plain(op.in[2]), gamma = Plain(op.in[3]), dgamma = Plain(op.out[1]), dbeta = Plain(op.out[2]);
   steps_.Add(pass.Uses(notes), [=](const Frame& frame) {
     pass.ClearMaps(frame);
-    for (int c = 0; c < norm.channels; ++c)
+    for (int c = 0; c < norm.channels; ++c) {
       pass.SetMap(frame, c, {.mean = reinterpret_cast<Moments*>(frame[notes])[c].mean});
+    }
   });
   pass.AddSums(steps_);
   steps_.Add(pass.Uses(notes), [=](const Frame& frame) {

@@ -50,8 +50,9 @@ void Compiler::Add(const op::Lstm& lstm, const Op& op) {
                        // The first step's state is zeros, as its cell is.
                        LstmStep(units, frame[inputs] + 4 * at, own_gates, step == 0 ? own_state : cell - step_size,
                                 cell, own_state);
-                       if (lstm.sequences || step + 1 == lstm.steps)
+                       if (lstm.sequences || step + 1 == lstm.steps) {
                          std::copy_n(own_state, units, frame[y] + (lstm.sequences ? at : row * units));
+                       }
                      }
                    });
   }
@@ -79,8 +80,9 @@ void Compiler::Add(const op::LstmGradient& lstm, const Op& op) {
                        const int64_t noted = step * step_size + row * units;
                        float* own_dstate = frame[dstate] + row * units;
                        float* own_dgates = frame[dgates] + row * 4 * units;
-                       if (lstm.sequences || step + 1 == lstm.steps)
+                       if (lstm.sequences || step + 1 == lstm.steps) {
                          AddInto(frame[dy] + (lstm.sequences ? at : row * units), own_dstate, units);
+                       }
                        LstmStepGradient(units, frame[gates] + 4 * noted,
                                         step == 0 ? frame[zeros] : frame[cells] + noted - step_size,
                                         frame[cells] + noted, own_dstate, frame[dcell] + row * units, own_dgates);

@@ -97,8 +97,9 @@ void LstmRow(int64_t units, const float* inputs, float* gates, const float* cell
 void LstmRowGradient(int64_t units, const float* gates, const float* cell_before, const float* cell,
                      const float* dstate, float* dcell, float* dgates) {
 #pragma omp simd
-  for (int64_t i = 0; i < units; ++i)
+  for (int64_t i = 0; i < units; ++i) {
     LstmUnitGradient(units, gates + i, cell_before[i], cell[i], dstate[i], dcell[i], dgates + i);
+  }
 }
 
 }  // namespace

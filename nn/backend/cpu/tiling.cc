@@ -15,8 +15,9 @@ Tiling::Tiling(const Graph& graph, int threads) {
   // Batch normalization needs the whole batch after each convolution, which leaves no run of ops to tile.
   const bool normalizes = std::ranges::any_of(graph.ops, &Op::Is<op::BatchNorm>);
   for (const Op& op : graph.ops) {
-    if (op.Is<op::Conv>() && !normalizes)
+    if (op.Is<op::Conv>() && !normalizes) {
       largest = std::max<int64_t>(largest, graph.tensors[op.out[0]].size * sizeof(float));
+    }
   }
   tiles_ = Range{0, graph.rows}.Pieces(DivideUp<int64_t>(graph.rows, DivideUp(largest, kTileBytes * threads)));
 }

@@ -28,7 +28,7 @@ class CudaDevice : public GpuDevice {
     void* range = const_cast<void*>(start);
     const absl::Status pinned = Guard(
         card_.ordinal(), [&] { Check(cudaHostRegister(range, bytes, read_only ? cudaHostRegisterReadOnly : 0)); });
-    if (getenv("X_VERBOSE")) fprintf(stderr, "pin %d %s\n", read_only, pinned.ToString().c_str());
+
     return pinned.ok() ? std::shared_ptr<void>(range, cudaHostUnregister) : nullptr;
   }
 
@@ -63,8 +63,9 @@ class CudaBackend : public GpuBackend {
   absl::StatusOr<std::unique_ptr<GpuDevice>> Open(int index, GpuPrecision precision) override {
     if (index < 0 || index >= cards_.size()) return Failure("there is no GPU ", index);
     const std::lock_guard lock(mutex_);
-    if (!cards_[index])
+    if (!cards_[index]) {
       RETURN_IF_ERROR(Guard(ordinals_[index], [&] { cards_[index] = std::make_unique<Card>(ordinals_[index]); }));
+    }
     return std::make_unique<CudaDevice>(*cards_[index], precision);
   }
 

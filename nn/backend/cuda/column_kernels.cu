@@ -58,8 +58,9 @@ __global__ void __launch_bounds__(kThreads) SumKernel(Matrix m, uint32_t rows_pe
     }
 #pragma unroll
     for (int g = 0; g < kGroup; ++g) {
-      if (start + g * m.Stride() < m.rows && !tail.finish.DoesNothing())
+      if (start + g * m.Stride() < m.rows && !tail.finish.DoesNothing()) {
         Store<T, N>(values, m.Index(start + g * m.Stride()), group[g]);
+      }
     }
   }
   const int lane = threadIdx.x / m.packs, pack = threadIdx.x % m.packs;

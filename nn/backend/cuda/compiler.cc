@@ -10,8 +10,9 @@ constexpr int64_t kLeastMilestoneFloats = 1 << 18;
 
 int UseCount(const Graph& graph, TensorId id) {
   int count = 0;
-  for (const Op& op : graph.ops)
+  for (const Op& op : graph.ops) {
     count += std::ranges::count(op.in, id) + (op.finish.gate == id) + (op.finish.addend == id);
+  }
   return count;
 }
 
@@ -34,8 +35,9 @@ void Compiler::Compile() {
   ClearTotals();
   PrepareKernels();
   int64_t announced = 0;
-  for (const Tensor& tensor : graph_.tensors)
+  for (const Tensor& tensor : graph_.tensors) {
     announced = std::max(announced, tensor.storage == Storage::kGradient ? tensor.offset + tensor.size : 0);
+  }
   std::optional<int64_t> final_from;
   for (const Op& op : graph_.ops) {
     // A layer's variables are read until its input's gradient is done, which is just before the next layer's turn.
@@ -112,7 +114,7 @@ Compiler::PendingSums Compiler::NewSums(int channels, Operand x, Operand moments
 }
 
 Compiler::PendingSums Compiler::SumsForNextOp(const Op& op, int channels) {
-  if (&op == &graph_.ops.back() || getenv("X_NO_FUSE")) return {};
+  if (&op == &graph_.ops.back()) return {};
   const Op& next = (&op)[1];
   const Normalization* norm = next.As<Normalization>();
   if (norm == nullptr || norm->channels != channels || next.in[0] != op.out[0] || !totals_.exists()) return {};

@@ -1,5 +1,5 @@
 // Convolutions with few channels, as implicit matrix products. cuDNN's tiles are too wide for these: on the CIFAR
-// ResNets' layers it takes several times as long, and cannot fuse what follows.
+// ResNets' layers it is no faster, and cannot fuse the sums and element-wise work that follow.
 #include <algorithm>
 
 #include "nn/backend/cuda/tensor_cores.cuh"
@@ -58,9 +58,12 @@ struct Position {
 };
 
 constexpr int kWarps = 4;
+// Tiles of 16 pixels for each warp. More would load the kernel less often, but measure slower: the card then has
+// too few warps to hide its loads.
+constexpr int kTiles = 1;
 
-// A warp computes 16 * M pixels of 8 * N channels. Columns are dealt out so that a thread's channels lie together.
-template <typename T, int M, int N>
+// A warp computes 16 * kTiles pixels of 8 * N channels. Columns are dealt out so that a thread's channels lie together.
+template <typename T, int N>
 __global__ void __launch_bounds__(32 * kWarps)
     ConvolveKernel(Gather gather, const void* kernel, int channels, const DeviceBatch* batch, Tail tail,
                    ChannelSums wanted, void* out) {
@@ -70,49 +73,52 @@ __global__ void __launch_bounds__(32 * kWarps)
   const FragmentPlace place;
   const int chunks = gather.chunks(), warp = threadIdx.x / 32;
   for (int chunk = threadIdx.x; chunk < chunks + 4; chunk += 32 * kWarps) taps[chunk] = gather.Tap(chunk);
-  const uint32_t first_pixel = (blockIdx.x * kWarps + warp) * 16 * M + place.group;
-  Position positions[2 * M];
+  const uint32_t first_pixel = (blockIdx.x * kWarps + warp) * 16 * kTiles + place.group;
+  Position positions[2 * kTiles];
 #pragma unroll
-  for (int i = 0; i < 2 * M; ++i) positions[i] = Position(gather, first_pixel + 8 * i);
+  for (int i = 0; i < 2 * kTiles; ++i) positions[i] = Position(gather, first_pixel + 8 * i);
   const int kernel_row = blockIdx.y * 8 * N + place.group / 2 * kOwn + place.group % 2;
   __syncthreads();
   AwaitInputs();
 
-  float sums[M][N][4] = {};
+  float sums[kTiles][N][4] = {};
 #pragma unroll 3
   for (int first = 0; first < chunks; first += 4) {
     const int chunk = first + place.member;
     const short4 tap = taps[chunk];
-    Chunk pixels[2 * M];
+    Chunk pixels[2 * kTiles];
 #pragma unroll
-    for (int i = 0; i < 2 * M; ++i)
+    for (int i = 0; i < 2 * kTiles; ++i) {
       pixels[i] = gather.Read(positions[i].example, positions[i].row, positions[i].column, tap);
+    }
 #pragma unroll
     for (int n = 0; n < N; ++n) {
       const Chunk weights = LoadChunk(kernel, (kernel_row + 2 * n) * chunks + chunk, tap.w != 0);
 #pragma unroll
-      for (int m = 0; m < M; ++m) MultiplyChunks<T>(sums[m][n], pixels[2 * m], pixels[2 * m + 1], weights);
+      for (int m = 0; m < kTiles; ++m) MultiplyChunks<T>(sums[m][n], pixels[2 * m], pixels[2 * m + 1], weights);
     }
   }
 
   const int channel = blockIdx.y * 8 * N + place.member * kOwn;
-  Floats<kOwn> results[2 * M], plain = {}, products = {};
+  Floats<kOwn> results[2 * kTiles], plain = {}, products = {};
   const Floats<kOwn> centre = wanted.totals != nullptr ? CentreOf<T, kOwn>(wanted, channel) : Floats<kOwn>{};
 #pragma unroll
-  for (int i = 0; i < 2 * M; ++i) {
+  for (int i = 0; i < 2 * kTiles; ++i) {
     // Pixels past the end repeat the first one's loads, so that no branch keeps the loads from going out together.
     const uint32_t index =
         positions[i].example < gather.examples ? (first_pixel + 8 * i) * channels + channel : channel;
 #pragma unroll
     for (int c = 0; c < kOwn; ++c) results[i].v[c] = sums[i / 2][c / 2][i % 2 * 2 + c % 2];
     PassThrough<T, kOwn>(tail, batch, index, results[i]);
-    if (wanted.totals != nullptr)
+    if (wanted.totals != nullptr) {
       AddTerms<T, kOwn>(wanted, index, results[i], centre, positions[i].example < batch->rows, plain, products);
+    }
   }
 #pragma unroll
-  for (int i = 0; i < 2 * M; ++i) {
-    if (positions[i].example < gather.examples)
+  for (int i = 0; i < 2 * kTiles; ++i) {
+    if (positions[i].example < gather.examples) {
       Store<T, kOwn>(out, (first_pixel + 8 * i) * channels + channel, results[i]);
+    }
   }
   if (wanted.totals == nullptr) return;
 #pragma unroll
@@ -121,8 +127,9 @@ __global__ void __launch_bounds__(32 * kWarps)
       plain.v[c] += __shfl_xor_sync(~0U, plain.v[c], offset);
       products.v[c] += __shfl_xor_sync(~0U, products.v[c], offset);
     }
-    if (place.group == 0)
+    if (place.group == 0) {
       shares[warp][0][place.member * kOwn + c] = plain.v[c], shares[warp][1][place.member * kOwn + c] = products.v[c];
+    }
   }
   __syncthreads();
   if (threadIdx.x >= 16 * N) return;
@@ -133,20 +140,12 @@ __global__ void __launch_bounds__(32 * kWarps)
 
 void Convolve(const Launch& launch, const Gather& gather, const void* kernel, int channels, const Tail& tail,
               const ChannelSums& sums, void* out) {
-  const auto start = [&](auto m, auto n) {
-    const dim3 blocks(DivideUp<uint32_t>(tail.size / channels, 16 * m.value * kWarps), channels / (8 * n.value));
-    WithType(launch, [&](auto type) {
-      Start(ConvolveKernel<decltype(type), m.value, n.value>, launch.stream, blocks, 32 * kWarps, gather, kernel,
-            channels, launch.batch, tail, sums, out);
-    });
-  };
-  // Large tiles load less, and small ones keep the card full.
-  const bool many = tail.size >= (getenv("X_MANY") ? atoi(getenv("X_MANY")) : 1 << 20);
-  const std::integral_constant<int, 1> one;
-  const std::integral_constant<int, 2> two;
-  const std::integral_constant<int, 4> four;
-  if (channels % 32 == 0) return many ? start(two, four) : start(one, four);
-  many ? start(four, two) : start(one, two);
+  const bool wide = channels % 32 == 0;
+  const dim3 blocks(DivideUp<uint32_t>(tail.size / channels, 16 * kTiles * kWarps), channels / (wide ? 32 : 16));
+  WithType(launch, [&](auto type) {
+    Start(wide ? ConvolveKernel<decltype(type), 4> : ConvolveKernel<decltype(type), 2>, launch.stream, blocks,
+          32 * kWarps, gather, kernel, channels, launch.batch, tail, sums, out);
+  });
 }
 
 // One register of a fragment whose inner dimension is pixels: value `i` of each of a group of pixels.
@@ -205,8 +204,9 @@ __global__ void __launch_bounds__(32 * kWarps)
 #pragma unroll
     for (int n = 0; n < N; ++n) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
+      for (int i = 0; i < 4; ++i) {
         shares[warp][place.group * kValues + 2 * m + i / 2][(2 * place.member + i % 2) * N + n] = sums[m][n][i];
+      }
     }
   }
   __syncthreads();
@@ -227,8 +227,9 @@ __global__ void GatherGradientKernel(const float* partials, int shares, int shar
   const int i = blockIdx.x * 32 + threadIdx.x % 32, row = i / k.out;
   float sum = 0;
 #pragma unroll 8
-  for (int share = threadIdx.x / 32; share < shares && i < share_size; share += kParts)
+  for (int share = threadIdx.x / 32; share < shares && i < share_size; share += kParts) {
     sum += partials[share * share_size + i];
+  }
   sums[threadIdx.x / 32][threadIdx.x % 32] = sum;
   __syncthreads();
   if (threadIdx.x >= 32) return;
@@ -246,7 +247,7 @@ Gather ForwardGather(bool bfloat16, int rows, const Window& w, const void* x) {
 
 // Shares of the pixels, groups of chunks, and groups of channels.
 dim3 GradientBlocks(bool bfloat16, int rows, const Window& w) {
-  const int kBlocksToFillCard = getenv("X_FILL") ? atoi(getenv("X_FILL")) : 512;
+  constexpr int kBlocksToFillCard = 512;
   constexpr int kLeastPixels = 256;
   const int groups = ForwardGather(bfloat16, rows, w, nullptr).chunks() / 8 + 1;
   const int widths = w.out_channels / (w.out_channels % 32 == 0 ? 32 : 16);

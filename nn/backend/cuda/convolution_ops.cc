@@ -20,7 +20,7 @@ KernelForms FormsOf(const Window& w, bool by_input = false) {
 
 bool Compiler::UsesOwnKernel(const Window& unpadded, Unknown unknown) const {
   // With more channels, cuDNN's large tiles win.
-  const int64_t kMostChannelPairs = getenv("X_PAIRS") ? atoi(getenv("X_PAIRS")) : 64 * 64;
+  constexpr int64_t kMostChannelPairs = 64 * 64;
   const Window w = Padded(unpadded);
   const bool backward = unknown == Unknown::kInput;
   const int read = backward ? w.out_channels : w.in_channels;
@@ -104,9 +104,10 @@ void Compiler::Add(const op::ConvInputGradient& window, const Op& op) {
   const Operand workspace = list_.NewBuffer(plan.workspace_bytes);
   list_.Add({dx, kernel, dy, workspace},
             [=](const Lane& lane) { plan.launch(lane.stream, lane[dx], lane[kernel], lane[dy], lane[workspace]); });
-  if (padded)
+  if (padded) {
     AddTailed({dx}, op,
               [=](const Lane& lane, const Tail& tail, void* out) { ShiftChannels(lane, narrow, lane[dx], tail, out); });
+  }
 }
 
 void Compiler::Add(const op::ConvKernelGradient& window, const Op& op) {

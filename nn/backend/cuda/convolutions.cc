@@ -29,7 +29,7 @@ class Description {
   template <typename T>
   Description& Set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                    std::initializer_list<T> values) {
-    Check(cudnnBackendSetAttribute(get(), name, type, values.size(), values.begin()));
+    Check(cudnnBackendSetAttribute(get(), name, type, values.size(), static_cast<const void*>(values.begin())));
     return *this;
   }
   Description& Set(cudnnBackendAttributeName_t name, std::initializer_list<int64_t> values) {
@@ -50,7 +50,7 @@ class Description {
   template <typename T>
   std::vector<T> Get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, std::vector<T> values) const {
     int64_t count = 0;
-    Check(cudnnBackendGetAttribute(get(), name, type, values.size(), &count, values.data()));
+    Check(cudnnBackendGetAttribute(get(), name, type, values.size(), &count, static_cast<void*>(values.data())));
     values.resize(std::min<size_t>(count, values.size()));
     return values;
   }
@@ -138,8 +138,8 @@ bool Acceptable(const Description& candidate, GpuPrecision precision) {
   candidate.Get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::vector{engine.get()});
   for (const auto note : engine.Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                                     std::vector<cudnnBackendNumericalNote_t>(CUDNN_NUMERICAL_NOTE_TYPE_COUNT))) {
-    if ((note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && !getenv("X_NONDET")) ||
-        note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS || note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
+    if (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC || note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+        note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
         (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && precision == GpuPrecision::kExact)) {
       return false;
     }
@@ -172,35 +172,6 @@ std::optional<ConvolutionPlan> TryToPlan(cudnnHandle_t handle, const Description
       }};
 }
 
-// XBEGIN
-float Time(const ConvolutionPlan& plan) {
-  static DeviceMemory a(64 << 20), b(64 << 20), c(64 << 20), w(1 << 30);
-  Stream s = NewStream();
-  cudaGraph_t g;
-  cudaGraphExec_t e;
-  cuda::Check(cudaStreamBeginCapture(s.get(), cudaStreamCaptureModeRelaxed));
-  try {
-    for (int i = 0; i < 10; ++i) plan.launch(s.get(), a.get(), b.get(), c.get(), w.get());
-  } catch (const Error&) {
-    cudaStreamEndCapture(s.get(), &g);
-    return 1e6;
-  }
-  cuda::Check(cudaStreamEndCapture(s.get(), &g));
-  cuda::Check(cudaGraphInstantiate(&e, g, 0));
-  cudaEvent_t x, y;
-  cudaEventCreate(&x);
-  cudaEventCreate(&y);
-  cudaGraphLaunch(e, s.get());
-  cudaEventRecord(x, s.get());
-  cudaGraphLaunch(e, s.get());
-  cudaEventRecord(y, s.get());
-  cudaEventSynchronize(y);
-  float ms;
-  cudaEventElapsedTime(&ms, x, y);
-  return ms * 100;
-}
-// XEND
-
 }  // namespace
 
 const ConvolutionPlan& Cudnn::Plan(int rows, const Window& w, Unknown unknown, GpuPrecision precision) {
@@ -214,40 +185,16 @@ const ConvolutionPlan& Cudnn::Plan(int rows, const Window& w, Unknown unknown, G
   }
   const Description problem = Problem(handle_.get(), rows, w, unknown,
                                       precision == GpuPrecision::kBfloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT);
-  // XBEGIN
-  if (getenv("X_TUNE")) {
-    float best = 1e9;
-    int n = 0;
-    fprintf(stderr, "tune in%d c%d k%d s%d u%d:", w.y.in, w.in_channels, w.out_channels, w.y.stride, (int)unknown);
-    for (const Description& candidate : Candidates(problem, CUDNN_HEUR_MODE_A)) {
-      if (!Acceptable(candidate, precision)) {
-        fprintf(stderr, " x");
-        continue;
-      }
-      if (std::optional<ConvolutionPlan> plan = TryToPlan(handle_.get(), problem, candidate)) {
-        float t = Time(*plan);
-        fprintf(stderr, " %.1f", t);
-        if (t < best) best = t, plans_[key] = *plan;
-        if (++n == 14) break;
-      } else
-        fprintf(stderr, " -");
-    }
-    fprintf(stderr, "\n");
-    if (n > 0) return plans_[key];
-  }
-  // XEND
-  for (const cudnnBackendHeurMode_t mode :
-       {getenv("X_HEUR_B") ? CUDNN_HEUR_MODE_B : CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Description& candidate : Candidates(problem, mode)) {
       if (!Acceptable(candidate, precision)) continue;
-      if (std::optional<ConvolutionPlan> plan = TryToPlan(handle_.get(), problem, candidate))
+      if (std::optional<ConvolutionPlan> plan = TryToPlan(handle_.get(), problem, candidate)) {
         return plans_[key] = *std::move(plan);
+      }
     }
   }
   throw Error{BadInput("cuDNN has no deterministic way to run a ", w.y.size, " x ", w.x.size, " convolution from ",
-                       w.in_channels, " to ", w.out_channels, " channels on ", w.y.in, " x ", w.x.in,
-                       " images, padding ", w.y.pad_before, "+", w.y.pad_after, " unknown ",
-                       static_cast<int>(unknown))};
+                       w.in_channels, " to ", w.out_channels, " channels on ", w.y.in, " x ", w.x.in, " images")};
 }
 
 }  // namespace halyard::cuda

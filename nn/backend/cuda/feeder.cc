@@ -93,8 +93,9 @@ absl::Status Feeder::Collect(ScoreSink sink) {
   std::vector<DeviceScore> scores(rows.size());
   CopyNow(scores.data(), scores_.get(), scores.size() * sizeof(DeviceScore));
   for (size_t i = 0; i < rows.size(); ++i) {
-    if (rows[i] > 0)
+    if (rows[i] > 0) {
       RETURN_IF_ERROR(sink(first_round_ + i / lanes_, i % lanes_, {rows[i], scores[i].loss, scores[i].correct}));
+    }
   }
   return absl::OkStatus();
 }

@@ -4,7 +4,6 @@
 #include <cuda_bf16.h>
 #include <cuda_runtime.h>
 
-#include <cstdlib>
 #include <type_traits>
 
 #include "nn/backend/cuda/kernels.h"
@@ -29,8 +28,7 @@ void Start(void (*kernel)(Parameters...), cudaStream_t stream, dim3 blocks, int 
   cudaFuncGetAttributes(&compiled, kernel);
   cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config = {blocks, dim3(threads), 0,
-                                     stream, &early,        compiled.ptxVersion >= 90 && !getenv("X_NO_PDL") ? 1U : 0U};
+  const cudaLaunchConfig_t config = {blocks, dim3(threads), 0, stream, &early, compiled.ptxVersion >= 90 ? 1U : 0U};
   cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 
@@ -86,8 +84,9 @@ __device__ __forceinline__ void PassThrough(const Tail& tail, const DeviceBatch*
   if (finish.Drops()) {
     const uint64_t key = finish.MaskKey(batch->epoch_key, batch->first_position + index / tail.width);
 #pragma unroll
-    for (int i = 0; i < N; ++i)
+    for (int i = 0; i < N; ++i) {
       values.v[i] = finish.Apply(values.v[i], finish.Gates(), gate.v[i], true, key, index % tail.width + i);
+    }
   } else {
 #pragma unroll
     for (int i = 0; i < N; ++i) values.v[i] = finish.Apply(values.v[i], finish.Gates(), gate.v[i], false, 0, 0);

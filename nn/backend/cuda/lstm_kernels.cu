@@ -28,8 +28,9 @@ __device__ __forceinline__ void MultiplyTile(const void* a, int a_row, const voi
     for (int n = 0; n < 2; ++n) MultiplyChunks<T>(sums[n], upper, lower, load(b, b_row + 8 * n));
   }
 #pragma unroll
-  for (int i = 0; i < 8; ++i)
+  for (int i = 0; i < 8; ++i) {
     tile[(place.group + i % 4 / 2 * 8) * kLstmTile + i / 4 * 8 + 2 * place.member + i % 2] = sums[i / 4][i % 4];
+  }
 }
 
 // The value that a thread works on, and its places in the operands.

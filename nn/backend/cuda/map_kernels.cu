@@ -90,8 +90,9 @@ __device__ __forceinline__ void ForEachTap(const Window& w, uint32_t pooled, con
   const Extent rows = Extent::Covered(w.y, p.y), columns = Extent::Covered(w.x, p.x);
   for (int y = rows.first, tap = 0; y < rows.end; ++y) {
 #pragma unroll 8
-    for (int x = columns.first; x < columns.end; ++x)
+    for (int x = columns.first; x < columns.end; ++x) {
       visit(((p.example * w.y.in + y) * w.x.in + x) * w.in_channels + p.channel, tap++);
+    }
   }
 }
 

@@ -54,8 +54,9 @@ void Compiler::AddRecurrence(const Recurrence& lstm, bool forward, Operand recur
   all.insert(all.end(), {recurrent, gates, cells, product});
   for (int done = 0; done < lstm.steps; ++done) {
     const Operand in = carried[done % 2], out = carried[1 - done % 2];
-    if (done > 0 && !fused)
+    if (done > 0 && !fused) {
       AddProduct({.size = size, .transpose_b = !forward, .float_result = true}, in, recurrent, {}, product);
+    }
     list_.Add(all, [=](const Lane& lane) {
       launch(lane, {lstm, rows, forward ? done : lstm.steps - 1 - done, lane.As(gates), lane.As(cells),
                     done > 0 && fused ? lane[recurrent] : nullptr, done > 0 ? lane.As(product) : nullptr, lane[in],

@@ -24,7 +24,7 @@ Matrix RowMajor(cudaDataType type, int64_t rows, int64_t columns, bool transpose
 
 template <typename T>
 void Set(cublasLtMatmulDesc_t description, cublasLtMatmulDescAttributes_t name, T value) {
-  Check(cublasLtMatmulDescSetAttribute(description, name, &value, sizeof value));
+  Check(cublasLtMatmulDescSetAttribute(description, name, static_cast<const void*>(&value), sizeof value));
 }
 
 template <typename T>

@@ -26,8 +26,9 @@ class Resident : public ResidentTrainer {
                spec.trained_size,
                spec.lanes,
                spec.async};
-    for (int plane = 1; plane <= StatePlanes(spec.rule); ++plane)
+    for (int plane = 1; plane <= StatePlanes(spec.rule); ++plane) {
       update_.planes[plane] = state_.get<float>() + (plane - 1) * spec.size;
+    }
     const auto update = [&](const Launch& launch, const float* gradients, int64_t begin, int64_t end) {
       update_.gradients = gradients;
       Update(launch, spec.rule, update_, begin, end);
@@ -70,8 +71,9 @@ class Resident : public ResidentTrainer {
   absl::Status Run(RoundGraph& graph, int64_t rounds, WorkSource source, ScoreSink sink) {
     absl::Status status;
     RETURN_IF_ERROR(Guard(ordinal_, [&] {
-      if (std::exchange(rounded_is_stale_, false))
+      if (std::exchange(rounded_is_stale_, false)) {
         RoundToBfloat16(graph.stream(), update_.planes[0], update_.rounded, variables_.size);
+      }
       status = graph.Run(rounds, source, sink);
     }));
     return status;

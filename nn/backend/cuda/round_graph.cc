@@ -9,8 +9,9 @@ RoundGraph::RoundGraph(Card& card, GpuPrecision precision, const Graph& graph, c
                        const DeviceVariables& variables, const Options& options) {
   const std::shared_ptr<const DeviceExamples> copy = card.CopyOf(examples);
   feeders_.resize(options.rounds_at_once > 1 ? 2 : 1);
-  for (auto& feeder : feeders_)
+  for (auto& feeder : feeders_) {
     feeder = std::make_unique<Feeder>(examples, copy, graph.rows, options.lanes, options.rounds_at_once);
+  }
   current_ = DeviceMemory(options.lanes * sizeof(DeviceBatch));
   cursor_ = DeviceMemory(sizeof(void*));
   if (options.after_gradients) gradients_ = DeviceMemory(options.lanes * variables.size * sizeof(float));
@@ -39,8 +40,7 @@ RoundGraph::RoundGraph(Card& card, GpuPrecision precision, const Graph& graph, c
   lock.unlock();
   const Owned<cudaGraph_t, cudaGraphDestroy> owned(captured);
   cudaGraphExec_t executable = nullptr;
-  Check(cudaGraphInstantiate(&executable, captured,
-                             getenv("X_NO_PRIORITY") ? 0 : cudaGraphInstantiateFlagUseNodePriority));
+  Check(cudaGraphInstantiate(&executable, captured, cudaGraphInstantiateFlagUseNodePriority));
   executable_.reset(executable);
 }
 
@@ -69,9 +69,10 @@ void RoundGraph::Capture(const LaunchList& list, const Lane& first_lane, int64_t
     });
   }
   list.Capture(first_lane, [&](cudaStream_t on, int64_t from) {
-    for (auto [each, end] = reached.equal_range(from); each != end; ++each)
+    for (auto [each, end] = reached.equal_range(from); each != end; ++each) {
       Check(cudaStreamWaitEvent(on, each->second.get()));
-    if (!getenv("X_LATE_UPDATE")) finish_from(on, from);
+    }
+    finish_from(on, from);
   });
   for (const Stream& other : others) Follow(stream(), other.get());
   if (options.after_gradients) finish_from(stream(), 0);
@@ -92,8 +93,9 @@ absl::Status RoundGraph::Run(int64_t rounds, WorkSource source, ScoreSink sink, 
     launched();
     first += count;
   }
-  for (size_t rest = 0; rest < feeders_.size(); ++rest)
+  for (size_t rest = 0; rest < feeders_.size(); ++rest) {
     status.Update(feeders_[(turn + rest) % feeders_.size()]->Collect(sink));
+  }
   return status;
 }
 

@@ -67,8 +67,9 @@ __global__ void ScoreKernel(const DeviceBatch* batch, const RowScore* scores) {
   AwaitInputs();
   const Warp warp = {static_cast<int>(threadIdx.x)};
   float loss = 0, correct = 0;
-  for (int row = warp.first; row < batch->rows; row += warp.stride)
+  for (int row = warp.first; row < batch->rows; row += warp.stride) {
     loss += scores[row].loss, correct += scores[row].correct;
+  }
   const DeviceScore total = {warp.Sum(loss), static_cast<int>(warp.Sum(correct))};
   if (warp.first == 0) *batch->score = total;
 }

@@ -80,8 +80,9 @@ template <typename T>
 __global__ void ToKerasKernel(KernelForms k) {
   AwaitInputs();
   const uint32_t i = blockIdx.x * kThreads + threadIdx.x;
-  if (i < k.taps * k.in * k.out)
+  if (i < k.taps * k.in * k.out) {
     k.keras[i] = LoadOne<T>(k.prepared, PreparedIndex(k, i / k.out / k.in, i / k.out % k.in, i % k.out));
+  }
 }
 
 }  // namespace
