@@ -64,7 +64,7 @@ void FitTraining(proto::Job& job) {
   if (training.mode() == proto::Training::sync) {
     if (!training.has_slots()) training.set_slots(DeclaredReplicas(job));
   } else if (!training.has_max_staleness()) {
-    training.set_max_staleness(DeclaredReplicas(job));
+    training.set_max_staleness(4 * DeclaredReplicas(job));
   }
 }
 
