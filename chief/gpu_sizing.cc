@@ -15,7 +15,7 @@ namespace {
 
 using Workers = std::span<const proto::Hello>;
 
-// More gain nothing on the models measured.
+// Enough small models to fill a large card. No other number has been timed.
 constexpr int kMostTrialsPerCard = 8;
 // A study's largest trial may be this many times its own settings' model.
 constexpr int kMemoryMargin = 4;

@@ -4,10 +4,10 @@
 #include <sys/file.h>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "chief/job_difference.h"
+#include "chief/listing.h"
 #include "job/job.h"
 #include "job/proto_json.h"
 
@@ -38,11 +38,7 @@ absl::StatusOr<Stored> Compare(const Path& path, const proto::Job& job, const st
 
 std::string Listed(std::vector<std::string> lines) {
   constexpr size_t kMostShown = 10;
-  if (lines.size() > kMostShown) {
-    lines[kMostShown] = absl::StrCat("and ", lines.size() - kMostShown, " more");
-    lines.resize(kMostShown + 1);
-  }
-  return absl::StrJoin(lines, "; ");
+  return Listing(std::move(lines), kMostShown, "; ");
 }
 
 absl::Status CheckNothingIsInTheWay(const Path& path) {

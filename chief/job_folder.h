@@ -7,7 +7,7 @@
 
 namespace halyard {
 
-// A job's folder, locked for this chief. docs/job-folder.md lists its files.
+// A job's folder, locked for this chief. docs/jobs.md lists its files.
 class JobFolder {
  public:
   // runs/<name>-<hash> in the caller's folder.

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <climits>
 
-#include "absl/strings/str_join.h"
 #include "base/console.h"
 #include "base/patience.h"
 #include "base/text.h"
 #include "chief/interrupt.h"
+#include "chief/listing.h"
 #include "rpc/outcome.h"
 
 namespace halyard {
@@ -90,11 +90,7 @@ std::string Roster::DescribeAbsent() const {
         absl::StrCat(member.Name(), " at ", AddressOf(cluster_, member)->Text(),
                      seat == seats_.end() ? " (not started, or without the chief's credential)" : " (lost)"));
   }
-  if (names.size() > kMostNamed) {
-    names[kMostNamed] = absl::StrCat("and ", names.size() - kMostNamed, " more");
-    names.resize(kMostNamed + 1);
-  }
-  return absl::StrJoin(names, ", ");
+  return Listing(std::move(names), kMostNamed, ", ");
 }
 
 absl::Status Roster::WaitForEveryone() {

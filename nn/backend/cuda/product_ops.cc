@@ -32,7 +32,7 @@ void Compiler::Add(const op::DenseKernelGradient& product, const Op& op) {
 }
 
 bool Compiler::FusesProduct(const Recurrence& lstm) const {
-  // Beyond this, the product is large enough for cuBLAS to win back the cost of a second launch.
+  // An estimate of where the product is large enough for cuBLAS to win back the cost of a second launch.
   constexpr int64_t kMostFusedWork = int64_t{256} * 512 * 512;
   return lstm.units % kLstmTile == 0 && int64_t{graph_.rows} * lstm.units * lstm.units <= kMostFusedWork &&
          precision_ != GpuPrecision::kExact;
