@@ -64,7 +64,8 @@ void FitTraining(proto::Job& job) {
   if (training.mode() == proto::Training::sync) {
     if (!training.has_slots()) training.set_slots(DeclaredReplicas(job));
   } else if (!training.has_max_staleness()) {
-    training.set_max_staleness(4 * DeclaredReplicas(job));
+    // The least that lets every replica work at once. Looser bounds make the final accuracy vary much more.
+    training.set_max_staleness(DeclaredReplicas(job) - 1);
   }
 }
 
