@@ -33,6 +33,16 @@ std::string JobData::Fingerprint() const {
   return train.info().fingerprint() + (validation ? validation->info().fingerprint() : "");
 }
 
+proto::JobDataInfo JobData::Info() const {
+  proto::JobDataInfo info;
+  *info.mutable_train() = train.info();
+  if (validation) *info.mutable_validation() = validation->info();
+  if (test) *info.mutable_test() = test->info();
+  return info;
+}
+
+Json JobData::ResultFields() const { return {{"training_examples", train.info().examples()}}; }
+
 const Dataset* JobData::Find(const std::string& fingerprint) const {
   if (train.info().fingerprint() == fingerprint) return &train;
   return validation && validation->info().fingerprint() == fingerprint ? &*validation : nullptr;

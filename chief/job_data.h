@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/json.h"
 #include "data/dataset.h"
 #include "data/schedule.h"
 #include "nn/model.h"
@@ -13,10 +14,16 @@ namespace halyard {
 struct JobData {
   Dataset train;
   std::optional<Dataset> validation;
+  std::optional<Dataset> test;
 
   static absl::StatusOr<JobData> Read(const proto::Data& data);
 
   std::string Fingerprint() const;
+
+  proto::JobDataInfo Info() const;
+
+  // What result.json says of the data.
+  Json ResultFields() const;
 
   // Null if neither has that fingerprint.
   const Dataset* Find(const std::string& fingerprint) const;

@@ -5,6 +5,7 @@
 #include "base/console.h"
 #include "base/json_lines.h"
 #include "chief/interrupt.h"
+#include "nn/metrics.h"
 #include "optim/optimizer.h"
 #include "storage/checkpoint_store.h"
 #include "worker/lease.h"
@@ -74,6 +75,7 @@ class Runner {
                    {"variables", variables_},
                    {"recoveries", Recoveries()},
                    {"metrics", Metrics()}});
+    result.update(context_.data.ResultFields());
     return result;
   }
 
@@ -85,7 +87,7 @@ class Runner {
     return job_.training().has_max_seconds() ? job_.training().max_seconds() - Seconds() : INFINITY;
   }
   bool Over() const { return step() >= end_ || (step() > 0 && SecondsLeft() <= 0); }
-  bool Evaluated() const { return progress_.has_validation_totals() && progress_.validation_step() == step(); }
+  bool Evaluated() const { return progress_.validation_score_size() > 0 && progress_.validation_step() == step(); }
 
   int64_t EvaluationInterval() const {
     if (!context_.data.validation) return 0;
@@ -94,14 +96,13 @@ class Runner {
 
   Json Metrics() const {
     Json metrics = Json::object();
-    const auto add = [&](const std::string& prefix, const proto::Totals& totals) {
-      metrics[prefix + "loss"] = totals.loss() / totals.examples();
-      if (!job_.model().metrics().empty()) {
-        metrics[prefix + "accuracy"] = static_cast<double>(totals.correct()) / totals.examples();
-      }
+    const auto add = [&](const std::string& prefix, absl::Span<const double> sums) {
+      Score score;
+      score.Add(sums);
+      for (const auto& [name, value] : MetricsOf(job_.model(), score)) metrics[prefix + name] = value;
     };
-    if (step() > 0) add("", progress_.epoch_totals());
-    if (Evaluated()) add("val_", progress_.validation_totals());
+    if (step() > 0) add("", progress_.epoch_score());
+    if (Evaluated()) add("val_", progress_.validation_score());
     return metrics;
   }
 
@@ -163,11 +164,11 @@ class Runner {
     const int64_t end = std::min(limit, begin + lease_steps_);
     const int64_t epoch_start = (end - 1) / schedule_.steps_per_epoch() * schedule_.steps_per_epoch();
     const Stopwatch lease;
-    ASSIGN_OR_RETURN(const proto::Totals totals, topology_->Train(begin, end, epoch_start));
+    ASSIGN_OR_RETURN(Score totals, topology_->Train(begin, end, epoch_start));
     const double seconds = lease.Seconds();
     if (seconds_to_first_step_ == 0) seconds_to_first_step_ = SecondsSinceLaunch();
-    if (epoch_start >= begin) progress_.clear_epoch_totals();
-    Accumulate(*progress_.mutable_epoch_totals(), totals);
+    if (epoch_start < begin) totals.Add(progress_.epoch_score());
+    progress_.mutable_epoch_score()->Assign(totals.sums.begin(), totals.sums.end());
     progress_.set_step(end);
     progress_.set_training_seconds(progress_.training_seconds() + seconds);
 
@@ -182,7 +183,7 @@ class Runner {
     line_.Advance({.step = end,
                    .last_step = end_,
                    .epochs = schedule_.EpochsAt(end),
-                   .loss = progress_.epoch_totals().loss() / progress_.epoch_totals().examples(),
+                   .loss = totals.loss() / totals.examples(),
                    .lease_examples = schedule_.ExamplesBefore(end) - schedule_.ExamplesBefore(begin),
                    .lease_seconds = seconds,
                    .seconds_allowed = SecondsLeft()});
@@ -193,13 +194,13 @@ class Runner {
     // In parts that take about as long as a lease, so that a large set cannot be taken for a hang.
     const int64_t part_size =
         RoundUp(4 * lease_steps_ * job_.training().batch_size(), kEvaluationGrain * topology_->replicas());
-    proto::Totals totals;
+    Score totals;
     for (const Range part : Range{0, context_.data.validation->info().examples()}.Pieces(part_size)) {
-      ASSIGN_OR_RETURN(const proto::Totals scored, topology_->Evaluate(step(), part));
-      Accumulate(totals, scored);
+      ASSIGN_OR_RETURN(const Score scored, topology_->Evaluate(step(), part));
+      totals.Add(scored.sums);
     }
     if (!std::isfinite(totals.loss())) return LossDiverged("the validation loss", step());
-    *progress_.mutable_validation_totals() = totals;
+    progress_.mutable_validation_score()->Assign(totals.sums.begin(), totals.sums.end());
     progress_.set_validation_step(step());
     line_.Evaluated(Metrics());
     return absl::OkStatus();
@@ -227,6 +228,7 @@ class Runner {
     progress_.set_recoveries(Recoveries());
     proto::Manifest manifest;
     *manifest.mutable_progress() = progress_;
+    *manifest.mutable_preparation() = context_.data.Info().preparation();
     *manifest.mutable_variables() = layout.variables();
     for (const std::string& plane : PlaneNames(job_.optimizer())) manifest.add_planes(plane);
     const Json metrics = Metrics();

@@ -22,19 +22,13 @@ int CountOnMachine(const Hosts& hosts, const HostHandle& host) {
   return std::ranges::count(hosts, host.hello().machine(), [](const auto& other) { return other->hello().machine(); });
 }
 
-proto::Totals Sum(const std::vector<proto::Reply>& replies) {
-  proto::Totals total;
-  for (const proto::Reply& reply : replies) Accumulate(total, reply.totals());
+Score Sum(const std::vector<proto::Reply>& replies) {
+  Score total;
+  for (const proto::Reply& reply : replies) total.Add(reply.score());
   return total;
 }
 
 }  // namespace
-
-void Accumulate(proto::Totals& total, const proto::Totals& part) {
-  total.set_examples(total.examples() + part.examples());
-  total.set_loss(total.loss() + part.loss());
-  total.set_correct(total.correct() + part.correct());
-}
 
 absl::StatusOr<std::unique_ptr<Topology>> Topology::StandUp(const ChiefContext& context, const proto::Job& job,
                                                             const Model& model, const Checkpoint* start) {
@@ -165,8 +159,7 @@ absl::Status Topology::CreateReplicas(const proto::Job& job, const Layout& layou
         *calls.emplace_back(CallTo(replica_hosts_, index)).command.mutable_create_replica();
     *spec.mutable_sharding() = sharding_;
     *spec.mutable_job() = job;
-    *spec.mutable_train() = context_.data.train.info();
-    if (context_.data.validation) *spec.mutable_validation() = context_.data.validation->info();
+    *spec.mutable_data() = context_.data.Info();
     spec.set_index(index);
     if (!placement_.gpus.empty()) spec.set_gpu(placement_.gpus[index].gpu);
     if (resident_) *spec.mutable_resident() = SpecOfShard(job, layout, 0, step);
@@ -218,7 +211,7 @@ absl::Status Topology::ReadState(int plane, Range range, float* values) {
   return filled == range.bytes() ? absl::OkStatus() : Failure("a shard sent the wrong amount of state");
 }
 
-absl::StatusOr<proto::Totals> Topology::Train(int64_t begin, int64_t end, int64_t count_from) {
+absl::StatusOr<Score> Topology::Train(int64_t begin, int64_t end, int64_t count_from) {
   std::vector<Call> calls;
   for (size_t replica = 0; replica < replica_hosts_.size(); ++replica) {
     proto::Command::Train& lease = *calls.emplace_back(CallTo(replica_hosts_, replica)).command.mutable_train();
@@ -231,7 +224,7 @@ absl::StatusOr<proto::Totals> Topology::Train(int64_t begin, int64_t end, int64_
   return Sum(replies);
 }
 
-absl::StatusOr<proto::Totals> Topology::Evaluate(int64_t step, Range examples) {
+absl::StatusOr<Score> Topology::Evaluate(int64_t step, Range examples) {
   std::vector<Call> calls;
   for (const Range share :
        examples.Pieces(RoundUp(DivideUp<int64_t>(examples.size(), replica_hosts_.size()), kEvaluationGrain))) {

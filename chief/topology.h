@@ -6,6 +6,7 @@
 #include "chief/job_data.h"
 #include "chief/roster.h"
 #include "storage/checkpoint.h"
+#include "tensor/score.h"
 
 namespace halyard {
 
@@ -34,10 +35,10 @@ class Topology {
   ~Topology();
 
   // Applies steps [begin, end), and sums the scores of those from `count_from` on.
-  absl::StatusOr<proto::Totals> Train(int64_t begin, int64_t end, int64_t count_from);
+  absl::StatusOr<Score> Train(int64_t begin, int64_t end, int64_t count_from);
 
   // Scores validation examples, which start at a multiple of kEvaluationGrain.
-  absl::StatusOr<proto::Totals> Evaluate(int64_t step, Range examples);
+  absl::StatusOr<Score> Evaluate(int64_t step, Range examples);
 
   absl::Status ReadState(int plane, Range range, float* values);
 
@@ -80,7 +81,5 @@ class Topology {
   bool resident_ = false;
   double seconds_to_stand_up_ = 0;
 };
-
-void Accumulate(proto::Totals& total, const proto::Totals& part);
 
 }  // namespace halyard

@@ -33,7 +33,7 @@ absl::StatusOr<Dataset> ReadIdx(const std::string& images, const std::string& la
 TEST(Idx, PlainAndGzipAreTheSameData) {
   const Dataset plain = ReadIdx(kImages).value();
   const Examples examples = plain.examples();
-  EXPECT_EQ(examples.feature_shape, (Shape{1, 3}));
+  EXPECT_EQ(examples.inputs[0].shape, (Shape{1, 3}));
   EXPECT_EQ(static_cast<const uint8_t*>(examples.features)[5], 255);
   EXPECT_EQ(examples.labels[0], 7);
   EXPECT_EQ(ReadIdx(Gzipped(kImages)).value().info().fingerprint(), plain.info().fingerprint());

@@ -67,10 +67,11 @@ Examples Dataset::examples() const {
 }
 
 Examples ExamplesLike(const proto::DatasetInfo& info) {
-  return {.count = info.examples(),
-          .feature_shape = Shape(info.feature_shape().begin(), info.feature_shape().end()),
-          .feature_type = info.features_are_bytes() ? ElementType::kUint8 : ElementType::kFloat32,
-          .label_width = info.label_width()};
+  Examples examples = Examples::Of(Shape(info.feature_shape().begin(), info.feature_shape().end()),
+                                   info.features_are_bytes() ? ElementType::kUint8 : ElementType::kFloat32);
+  examples.count = info.examples();
+  examples.label_width = info.label_width();
+  return examples;
 }
 
 absl::Status CheckClassNumbers(const Examples& examples, int classes) {

@@ -9,7 +9,7 @@
 #include "base/patience.h"
 #include "host/task_table.h"
 #include "rpc/outcome.h"
-#include "worker/gpus.h"
+#include "worker/devices.h"
 
 namespace halyard {
 namespace {

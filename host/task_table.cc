@@ -67,9 +67,7 @@ absl::Status TaskTable::RunOnReplica(Task& task, const proto::Command& command, 
   if (StateOf(command).resident()) return MoveState(task.replica->state(), command, reply);
   ASSIGN_OR_RETURN(const Score score, command.has_train() ? task.replica->Train(command.train())
                                                           : task.replica->Evaluate(command.evaluate()));
-  reply.mutable_totals()->set_examples(score.examples);
-  reply.mutable_totals()->set_loss(score.loss);
-  reply.mutable_totals()->set_correct(score.correct);
+  reply.mutable_score()->Add(score.sums.begin(), score.sums.end());
   return absl::OkStatus();
 }
 

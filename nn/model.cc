@@ -66,7 +66,7 @@ int64_t Model::ActivationBytes() const {
 
 absl::StatusOr<Model> BuildModel(const proto::Model& spec, const Examples& examples, int rows, Pass pass, bool fuse) {
   Builder builder(rows, pass == Pass::kTraining);
-  Value x = builder.Emit(op::LoadFeatures{}, {}, examples.feature_shape);
+  Value x = builder.Emit(op::LoadFeatures{}, {}, examples.inputs[0].shape);
   RETURN_IF_ERROR(In("data", CheckSizes(builder.graph(), 0)));
   ASSIGN_OR_RETURN(x, Within("model.layers.", BuildLayers(builder, spec.layers(), "", x)));
   if (std::ranges::count(builder.graph().tensors, Storage::kVariable, &Tensor::storage) == 0) {

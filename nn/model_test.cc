@@ -12,7 +12,7 @@ absl::StatusOr<Model> Build(const std::string& layers,
       absl::StrCat(R"({"data": {"train": {"idx": {"images": "-", "labels": "-"}}}, "optimizer": "sgd",
       "training": {"epochs": 1}, "model": {"layers": [)",
                    layers, R"(], "loss": )", loss, "}}");
-  return BuildModel(ParseJob(ParseJson(text).value(), "/").value().model(), {.feature_shape = {28, 28}}, 64,
+  return BuildModel(ParseJob(ParseJson(text).value(), "/").value().model(), Examples::Of({28, 28}), 64,
                     Pass::kTraining);
 }
 

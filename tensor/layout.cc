@@ -21,7 +21,7 @@ Range Layout::Add(const proto::Variable& variable) {
   *variables_.Add() = variable;
   ranges_.push_back(range);
   size_ = RoundUp(range.end, kAlignmentFloats);
-  if (!variable.statistic()) trained_size_ = size_;
+  if (!variable.statistic() && !variable.frozen()) trained_size_ = size_;
   return range;
 }
 

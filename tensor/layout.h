@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "proto/state.pb.h"
+#include "proto/variable.pb.h"
 #include "tensor/memory.h"
 
 namespace halyard {
@@ -43,7 +43,7 @@ class Layout {
   const Variables& variables() const { return variables_; }
   Range range(int variable) const { return ranges_[variable]; }
   int64_t size() const { return size_; }
-  // Where the statistics begin.
+  // Where the statistics and frozen variables begin.
   int64_t trained_size() const { return trained_size_; }
   int64_t parameter_count() const;
 

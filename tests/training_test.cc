@@ -50,8 +50,8 @@ TEST_F(Training, AsyncLearnsAndCountsEveryExampleOnEveryTransport) {
         Train(transport, {LocalCluster(2, 3, {{"transport", transport}}), "training.mode=async", "training.epochs=3"});
     EXPECT_GT(result["metrics"]["val_accuracy"], 0.9);
     const Checkpoint last = Checkpoint::Open(CheckpointStore(folder_ / transport).FolderOf(96)).value();
-    EXPECT_EQ(last.manifest().progress().epoch_totals().examples(), 1001);
-    EXPECT_EQ(last.manifest().progress().validation_totals().examples(), 1100);
+    EXPECT_EQ(last.manifest().progress().epoch_score(0), 1001);
+    EXPECT_EQ(last.manifest().progress().validation_score(0), 1100);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "job/job.h"
+#include "job/model_spec.h"
 
 namespace halyard {
 namespace {
@@ -35,7 +36,7 @@ absl::StatusOr<Tuner> Tuner::Create(const proto::Job& study) {
   tuner.schedule_ = halving.has_min_steps()
                         ? NewSuccessiveHalving(halving.min_steps(), study.training().max_steps(), halving.factor())
                         : NewSuccessiveHalving(halving.min_epochs(), study.training().epochs(), halving.factor());
-  tuner.sign_ = tune.objective().ends_with("accuracy") ? -1 : 1;
+  tuner.sign_ = IsMaximized(tune.objective()) ? -1 : 1;
   tuner.max_trials_ = tune.max_trials();
   return tuner;
 }

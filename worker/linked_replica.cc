@@ -1,5 +1,5 @@
-#include "nn/backend/cpu/cpu_device.h"
-#include "worker/gpus.h"
+#include "nn/metrics.h"
+#include "worker/devices.h"
 #include "worker/replica.h"
 
 namespace halyard {
@@ -8,7 +8,7 @@ namespace {
 class LinkedReplica : public Replica {
  public:
   explicit LinkedReplica(const proto::Command::CreateReplica& spec)
-      : Replica(spec), client_(spec.sharding(), spec.index()) {}
+      : Replica(spec), client_(spec.sharding(), spec.index()), slot_score_(ScoreSize(spec.job().model())) {}
 
   absl::StatusOr<Score> Train(const proto::Command::Train& lease) override {
     Score total;
@@ -30,17 +30,19 @@ class LinkedReplica : public Replica {
                gpu->Pin(client_.gradients_memory().data(), client_.gradients_memory().bytes(), /*read_only=*/false)};
       device_ = std::move(gpu);
     } else {
-      device_ = NewCpuDevice(spec_.job().topology().threads_per_replica());
+      ASSIGN_OR_RETURN(device_, OpenCpu(spec_.job()));
     }
-    ASSIGN_OR_RETURN(training_, device_->Compile(training.graph, train_->examples()));
+    ASSIGN_OR_RETURN(training_, device_->Compile(training.graph, feed_.TrainingExamples()));
     return absl::OkStatus();
   }
 
   // Computes and stages one slot's gradient. After an error it is never marked, so no shard applies it.
   absl::Status RunSlot(const proto::Command::Train& lease, int64_t step, const Batch& slot, int buffer, Score& total) {
-    ASSIGN_OR_RETURN(const Score score, training_->Run(slot, client_.variables(), client_.gradients(buffer),
-                                                       [&](int64_t from) { client_.Stage(buffer, from); }));
-    return Count(lease, step, score, total);
+    slot_score_.Clear();
+    RETURN_IF_ERROR(training_->Run(
+        slot, client_.variables(), client_.gradients(buffer), [&](int64_t from) { client_.Stage(buffer, from); },
+        slot_score_));
+    return Count(lease, step, slot_score_, total);
   }
 
   absl::Status TrainSync(const proto::Command::Train& lease, Score& total) {
@@ -48,7 +50,7 @@ class LinkedReplica : public Replica {
       RETURN_IF_ERROR(client_.Pull(step));
       int buffer = 0;
       for (; buffer < client_.buffers(); ++buffer) {
-        const Batch slot = SlotOf(step, spec_.index() + buffer * spec_.sharding().replicas());
+        ASSIGN_OR_RETURN(const Batch slot, feed_.Slot(step, spec_.index() + buffer * spec_.sharding().replicas()));
         if (slot.examples.empty()) break;
         RETURN_IF_ERROR(RunSlot(lease, step, slot, buffer, total));
       }
@@ -62,32 +64,35 @@ class LinkedReplica : public Replica {
       ASSIGN_OR_RETURN(const int64_t step, client_.Admit(lease.end()));
       if (step == kNoBatch) return absl::OkStatus();
       RETURN_IF_ERROR(client_.Pull(lease.begin()));
-      RETURN_IF_ERROR(RunSlot(lease, step, SlotOf(step, 0), 0, total));
+      ASSIGN_OR_RETURN(const Batch batch, feed_.Slot(step, 0));
+      RETURN_IF_ERROR(RunSlot(lease, step, batch, 0, total));
       RETURN_IF_ERROR(client_.Commit(step, 1));
     }
   }
 
-  absl::StatusOr<Score> ScoreExamples(int64_t step, Range examples) override {
-    if (!evaluation_) {
-      ASSIGN_OR_RETURN(const Model model, EvaluationModel());
-      ASSIGN_OR_RETURN(evaluation_, device_->Compile(model.graph, validation_->examples()));
+  absl::StatusOr<Score> ScoreExamples(int64_t step, bool test, Range examples) override {
+    std::unique_ptr<Program>& evaluation = evaluations_[test];
+    if (!evaluation) {
+      ASSIGN_OR_RETURN(const Model model, EvaluationModel(test));
+      ASSIGN_OR_RETURN(evaluation, device_->Compile(model.graph, feed_.HeldOutExamples(test)));
     }
     RETURN_IF_ERROR(client_.Pull(step));
-    Score total;
+    Score total(slot_score_.sums.size());
     for (int64_t first = examples.begin; first < examples.end; first += evaluation_rows_) {
       RETURN_IF_ERROR(CheckCancelled());
-      ASSIGN_OR_RETURN(const Score score, evaluation_->Run(EvaluationBatch(first, examples.end), client_.variables(),
-                                                           nullptr, [](int64_t) {}));
-      total += score;
+      ASSIGN_OR_RETURN(const Batch batch, feed_.HeldOutBatch(test, first, examples.end));
+      RETURN_IF_ERROR(evaluation->Run(batch, client_.variables(), nullptr, [](int64_t) {}, total));
     }
     return total;
   }
 
   ParameterClient client_;
+  Score slot_score_;
   std::vector<std::shared_ptr<void>> pins_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Program> training_;
-  std::unique_ptr<Program> evaluation_;
+  // For the validation and the test set.
+  std::unique_ptr<Program> evaluations_[2];
 };
 
 }  // namespace

@@ -3,12 +3,11 @@
 #include <memory>
 #include <vector>
 
-#include "data/schedule.h"
 #include "nn/backend/device.h"
 #include "nn/model.h"
 #include "proto/control.pb.h"
 #include "ps/client/parameter_client.h"
-#include "worker/data_cache.h"
+#include "worker/feed.h"
 
 namespace halyard {
 
@@ -31,34 +30,31 @@ class Replica {
   // Null unless the task holds its own shard.
   virtual ShardState* state() { return nullptr; }
 
-  virtual void Cancel() { cancelled_ = true; }
+  virtual void Cancel() {
+    cancelled_ = true;
+    feed_.Cancel();
+  }
 
  protected:
   explicit Replica(const proto::Command::CreateReplica& spec);
 
   virtual absl::Status Compile(const LinkContext& links, const Model& training) = 0;
   // Scores validation examples, EvaluationBatch at a time.
-  virtual absl::StatusOr<Score> ScoreExamples(int64_t step, Range examples) = 0;
+  virtual absl::StatusOr<Score> ScoreExamples(int64_t step, bool test, Range examples) = 0;
 
-  // One of a step's slots; in async mode there is one. It lasts until the next call, and may be empty.
-  Batch SlotOf(int64_t step, int slot);
-  Batch EvaluationBatch(int64_t first, int64_t end);
-  absl::StatusOr<Model> EvaluationModel() const;
+  absl::StatusOr<Model> EvaluationModel(bool test) const;
 
   // Adds a slot's score to the lease's. An error if its loss is not finite, or if the task is cancelled.
   absl::Status Count(const proto::Command::Train& lease, int64_t step, const Score& score, Score& total) const;
   absl::Status CheckCancelled() const;
 
   const proto::Command::CreateReplica spec_;
-  const DataSchedule schedule_;
   const int slots_per_step_;
   const int64_t evaluation_rows_;
-  std::shared_ptr<const Dataset> train_;
-  std::shared_ptr<const Dataset> validation_;
+  Feed feed_;
 
  private:
   std::atomic<bool> cancelled_ = false;
-  std::vector<uint32_t> rows_;
 };
 
 }  // namespace halyard

@@ -1,6 +1,6 @@
 #include "optim/initializer.h"
 #include "optim/optimizer.h"
-#include "worker/gpus.h"
+#include "worker/devices.h"
 #include "worker/replica.h"
 
 namespace halyard {
@@ -23,13 +23,15 @@ class ResidentReplica : public Replica, private ShardState {
     };
     const auto work = [&](int64_t round, int lane) {
       const int64_t step = step_of(round, lane);
-      return step < lease.end() ? Work{SlotOf(step, async_ ? 0 : lane), RuleForStep(spec_.job().optimizer(), step)}
-                                : Work();
+      return step < lease.end()
+                 ? Work{Fed(feed_.Slot(step, async_ ? 0 : lane)), RuleForStep(spec_.job().optimizer(), step)}
+                 : Work();
     };
     Score total;
     RETURN_IF_ERROR(trainer_->Train(
         DivideUp<int64_t>(lease.end() - lease.begin(), steps_per_round), work,
         [&](int64_t round, int lane, const Score& score) { return Count(lease, step_of(round, lane), score, total); }));
+    RETURN_IF_ERROR(fed_);
     return total;
   }
 
@@ -37,31 +39,32 @@ class ResidentReplica : public Replica, private ShardState {
 
  private:
   absl::Status Compile(const LinkContext&, const Model& training) override {
-    const Examples train = train_->examples();
-    const Examples validation = validation_ ? validation_->examples() : Examples();
-    ASSIGN_OR_RETURN(const Model evaluation, validation_ ? EvaluationModel() : Model());
+    const Examples train = feed_.TrainingExamples();
+    const Examples validation = feed_.HeldOutExamples(false);
+    ASSIGN_OR_RETURN(const Model evaluation, spec_.data().has_validation() ? EvaluationModel(false) : Model());
     ASSIGN_OR_RETURN(device_, OpenGpu(spec_));
     const Layout& layout = training.layout;
-    ASSIGN_OR_RETURN(trainer_,
-                     device_->CompileResident({training.graph, train, validation_ ? &evaluation.graph : nullptr,
-                                               &validation, layout.size(), layout.trained_size(),
-                                               RuleForStep(spec_.job().optimizer(), 0).kind, lanes_, async_}));
+    ASSIGN_OR_RETURN(trainer_, device_->CompileResident(
+                                   {training.graph, train, spec_.data().has_validation() ? &evaluation.graph : nullptr,
+                                    &validation, layout.size(), layout.trained_size(),
+                                    RuleForStep(spec_.job().optimizer(), 0).kind, lanes_, async_}));
     if (spec_.resident().step() > 0) return absl::OkStatus();
     std::vector<float> values(layout.size());
     Initialize(layout, spec_.resident().seed(), {0, layout.size()}, values.data());
     return trainer_->Write(0, 0, values);
   }
 
-  absl::StatusOr<Score> ScoreExamples(int64_t, Range examples) override {
+  absl::StatusOr<Score> ScoreExamples(int64_t, bool test, Range examples) override {
     Score total;
     const auto work = [&](int64_t round, int) {
-      return Work{EvaluationBatch(examples.begin + round * evaluation_rows_, examples.end)};
+      return Work{Fed(feed_.HeldOutBatch(test, examples.begin + round * evaluation_rows_, examples.end))};
     };
     RETURN_IF_ERROR(
         trainer_->Evaluate(DivideUp(examples.size(), evaluation_rows_), work, [&](int64_t, int, const Score& score) {
-          total += score;
+          total.Add(score.sums);
           return CheckCancelled();
         }));
+    RETURN_IF_ERROR(fed_);
     return total;
   }
 
@@ -73,6 +76,13 @@ class ResidentReplica : public Replica, private ShardState {
     return trainer_->Write(plane, part.begin, std::span(static_cast<const float*>(values), part.size()));
   }
 
+  // A work source cannot fail, so a failure gives no examples and is reported afterwards.
+  Batch Fed(const absl::StatusOr<Batch>& batch) {
+    fed_.Update(batch.status());
+    return batch.value_or(Batch());
+  }
+
+  absl::Status fed_;
   const bool async_;
   const int lanes_;
   std::unique_ptr<GpuDevice> device_;

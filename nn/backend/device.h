@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "nn/graph.h"
 #include "tensor/examples.h"
+#include "tensor/score.h"
 
 namespace halyard {
 
@@ -21,20 +22,8 @@ struct Batch {
   // With the first example's place in the epoch, these key dropout.
   uint64_t epoch_key = 0;
   int64_t first_position = 0;
-};
-
-// Sums over examples. A batch's loss is a float, so that sums of them in a double are exact in any order.
-struct Score {
-  int64_t examples = 0;
-  double loss = 0;
-  int64_t correct = 0;
-
-  Score& operator+=(const Score& other) {
-    examples += other.examples;
-    loss += other.loss;
-    correct += other.correct;
-    return *this;
-  }
+  // A prediction graph writes a row here for each example.
+  float* outputs = nullptr;
 };
 
 // Told during the backward pass that all gradients from this position of the flat buffer on are final.
@@ -46,8 +35,9 @@ class Program {
   virtual ~Program() = default;
 
   // `variables` and `gradients` are flat buffers in the host's memory. An evaluation graph takes no gradients.
-  virtual absl::StatusOr<Score> Run(const Batch& batch, const float* variables, float* gradients,
-                                    GradientsReady ready) = 0;
+  // The batch is added to `score`, which has the model's ScoreSize.
+  virtual absl::Status Run(const Batch& batch, const float* variables, float* gradients, GradientsReady ready,
+                           Score& score) = 0;
 };
 
 class Device {

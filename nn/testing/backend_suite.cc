@@ -12,7 +12,8 @@ constexpr char kHead[] = R"({"flatten": {}}, {"dense": {"units": 5}})";
 
 std::vector<float> Gradients(Program& program, const Problem& problem, const Batch& batch, Score* score = nullptr) {
   std::vector<float> gradients(problem.variables.size());
-  const Score result = program.Run(batch, problem.variables.data(), gradients.data(), [](int64_t) {}).value();
+  Score result(3);
+  EXPECT_OK(program.Run(batch, problem.variables.data(), gradients.data(), [](int64_t) {}, result));
   if (score != nullptr) *score = result;
   return gradients;
 }
@@ -22,10 +23,10 @@ double Norm(std::span<const float> values) {
 }
 
 void ExpectScore(const Score& found, const Score& expected, double tolerance) {
-  EXPECT_EQ(found.examples, expected.examples);
-  EXPECT_NEAR(found.loss, expected.loss, tolerance * expected.loss);
+  EXPECT_EQ(found.examples(), expected.examples());
+  EXPECT_NEAR(found.loss(), expected.loss(), tolerance * expected.loss());
   // Rounding may turn a near tie.
-  EXPECT_NEAR(found.correct, expected.correct, tolerance > 1e-3 ? 1 : 0);
+  EXPECT_NEAR(found.sums[2], expected.sums[2], tolerance > 1e-3 ? 1 : 0);
 }
 
 // Checks the device's fused graphs against the reference's unfused ones: scores directly, and each variable's
@@ -38,8 +39,10 @@ void ExpectRight(Device& device, const DeviceUnderTest& limits, double leeway, c
   const Batch batch = problem.Rows(0, c.rows - 1);
   const std::vector<double> exact(problem.variables.begin(), problem.variables.end());
   const auto evaluation = device.Compile(problem.Build(Pass::kEvaluation).graph, problem.examples).value();
-  ExpectScore(evaluation->Run(batch, problem.variables.data(), nullptr, [](int64_t) {}).value(),
-              ReferenceScore(problem.Build(Pass::kEvaluation, false).graph, problem.examples, batch, exact), tolerance);
+  Score evaluated(3);
+  ASSERT_OK(evaluation->Run(batch, problem.variables.data(), nullptr, [](int64_t) {}, evaluated));
+  ExpectScore(evaluated, ReferenceScore(problem.Build(Pass::kEvaluation, false).graph, problem.examples, batch, exact),
+              tolerance);
 
   const Model plain = problem.Build(Pass::kTraining, false);
   const auto training = device.Compile(problem.Build(Pass::kTraining).graph, problem.examples).value();
@@ -70,8 +73,8 @@ void ExpectRight(Device& device, const DeviceUnderTest& limits, double leeway, c
         below[i] -= sign * kStep;
         slope += sign * gradients[i];
       }
-      const double rise = ReferenceScore(plain.graph, problem.examples, batch, above).loss -
-                          ReferenceScore(plain.graph, problem.examples, batch, below).loss;
+      const double rise = ReferenceScore(plain.graph, problem.examples, batch, above).loss() -
+                          ReferenceScore(plain.graph, problem.examples, batch, below).loss();
       EXPECT_NEAR(slope, rise / (2 * kStep) * batch.gradient_scale, allowed * norm + 2e-5)
           << plain.layout.variables()[variable].name();
     }
@@ -247,10 +250,14 @@ TEST_P(BackendSuite, GradientsAreFinalWhenAnnounced) {
   const auto program = device_->Compile(problem.Build(Pass::kTraining).graph, problem.examples).value();
   std::vector<float> gradients(problem.variables.size()), announced = gradients;
   int64_t until = gradients.size();
-  ASSERT_OK(program->Run(problem.Rows(0, 6), problem.variables.data(), gradients.data(), [&](int64_t from) {
-    ASSERT_LT(from, until);
-    std::copy(gradients.begin() + from, gradients.begin() + std::exchange(until, from), announced.begin() + from);
-  }));
+  Score score(3);
+  ASSERT_OK(program->Run(
+      problem.Rows(0, 6), problem.variables.data(), gradients.data(),
+      [&](int64_t from) {
+        ASSERT_LT(from, until);
+        std::copy(gradients.begin() + from, gradients.begin() + std::exchange(until, from), announced.begin() + from);
+      },
+      score));
   EXPECT_EQ(until, 0);
   EXPECT_EQ(announced, gradients);
 }

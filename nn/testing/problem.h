@@ -36,7 +36,11 @@ class Problem {
       labels_.push_back(c.label_width == 1 ? RandomBits(2, i) % (c.loss == kFromLogits ? 5 : 2) : RandomUnit(2, i));
     }
     const void* features = c.type == ElementType::kUint8 ? static_cast<void*>(bytes_.data()) : floats_.data();
-    examples = {count, c.input, c.type, features, c.label_width, labels_.data()};
+    examples = Examples::Of(c.input, c.type);
+    examples.count = count;
+    examples.features = features;
+    examples.label_width = c.label_width;
+    examples.labels = labels_.data();
     for (int row = 0; row < c.rows; ++row) order_.push_back(count - 1 - 2 * row);
     const Layout layout = Build(Pass::kTraining).layout;
     variables.resize(layout.size());

@@ -42,10 +42,12 @@ Score ScoreOf(LossKind kind, Values x, const float* label) {
     target.assign(label, label + x.size());
   }
   const auto top = [](const Values& row) { return std::ranges::max_element(row) - row.begin(); };
-  Score score = {.examples = 1, .correct = x.size() == 1 ? (x[0] > 0.5) == target[0] : top(x) == top(target)};
+  Score score(3);
+  score.examples() = 1;
+  score.sums[2] = x.size() == 1 ? (x[0] > 0.5) == target[0] : top(x) == top(target);
   if (kind != LossKind::kSquaredError) Softmax(x);
   for (size_t i = 0; i < x.size(); ++i) {
-    score.loss +=
+    score.loss() +=
         kind == LossKind::kSquaredError ? std::pow(x[i] - target[i], 2) / x.size() : -target[i] * std::log(x[i]);
   }
   return score;
@@ -70,7 +72,7 @@ class Interpreter {
         const Values& x = op.in.empty() ? y : tensors[op.in[0]];
         example_ = batch_.examples[row];
         if (const auto* loss = std::get_if<op::Loss>(&op.kind)) {
-          total += ScoreOf(loss->kind, x, examples_.labels + example_ * examples_.label_width);
+          total.Add(ScoreOf(loss->kind, x, examples_.labels + example_ * examples_.label_width).sums);
         }
         std::visit([&](const auto& kind) { Apply(kind, op, x, y); }, op.kind);
         const Finish& finish = op.finish;
@@ -97,7 +99,7 @@ class Interpreter {
   void Apply(const auto&, const Op&, const Values& x, Values& y) const { y = x; }
 
   void Apply(const op::LoadFeatures&, const Op&, const Values&, Values& y) const {
-    if (examples_.feature_type == ElementType::kUint8) {
+    if (examples_.inputs[0].type == ElementType::kUint8) {
       std::copy_n(static_cast<const uint8_t*>(examples_.features) + example_ * y.size(), y.size(), y.begin());
     } else {
       std::copy_n(static_cast<const float*>(examples_.features) + example_ * y.size(), y.size(), y.begin());

@@ -9,9 +9,9 @@ namespace halyard::cpu {
 void Compiler::Add(const op::LoadFeatures&, const Op& op) {
   const Place x = New(op.out[0]);
   const int64_t width = WidthOf(op.out[0]);
-  const int64_t row_bytes = width * ElementBytes(examples_.feature_type);
+  const int64_t row_bytes = examples_.row_bytes;
   const auto* features = static_cast<const uint8_t*>(examples_.features);
-  const bool bytes = examples_.feature_type == ElementType::kUint8;
+  const bool bytes = examples_.inputs[0].type == ElementType::kUint8;
   steps_.AddLoop({x}, rows_, rows_ * width, [=](const Frame& frame, int64_t begin, int64_t end) {
     constexpr int64_t kRowsAhead = 2;
     constexpr int64_t kBytesAhead = 1024;
@@ -95,10 +95,13 @@ void Compiler::Add(const op::Loss& loss, const Op& op) {
                    std::fill(gradients + filled * width, gradients + end * width, 0.0F);
                  });
   steps_.Add({scores}, [=](Frame& frame) {
+    double loss = 0;
     for (const RowScore& row : std::span(reinterpret_cast<RowScore*>(frame[scores]), frame.batch.examples.size())) {
-      frame.score += {1, row.loss, row.correct};
+      loss += row.loss;
+      frame.score.sums[2] += row.correct;
     }
-    frame.score.loss = static_cast<float>(frame.score.loss);
+    frame.score.examples() += frame.batch.examples.size();
+    frame.score.loss() += static_cast<float>(loss);
   });
 }
 

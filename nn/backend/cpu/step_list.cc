@@ -44,13 +44,12 @@ void StepList::EnterThread() const {
   omp_set_num_threads(threads_);
 }
 
-absl::StatusOr<Score> StepList::Run(const Batch& batch, const float* variables, float* gradients,
-                                    GradientsReady ready) {
+absl::Status StepList::Run(const Batch& batch, const float* variables, float* gradients, GradientsReady ready,
+                           Score& score) {
   EnterThread();
-  Frame frame = {batch, variables, gradients, ready, arena_, plan_};
+  Frame frame = {batch, variables, gradients, ready, arena_, plan_, score};
   for (const auto& step : steps_) step(frame);
-  RETURN_IF_ERROR(frame.status);
-  return frame.score;
+  return frame.status;
 }
 
 }  // namespace halyard::cpu

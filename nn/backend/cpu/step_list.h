@@ -29,7 +29,7 @@ struct Frame {
   GradientsReady ready;
   const Mapping& arena;
   const ArenaPlan& plan;
-  Score score;
+  Score& score;
   absl::Status status;
 
   // Null for an absent operand. Variables are for reading only.
@@ -56,8 +56,8 @@ class StepList : public Program {
   // Sets up the calling thread. Creating a oneDNN primitive needs it too.
   void EnterThread() const;
 
-  absl::StatusOr<Score> Run(const Batch& batch, const float* variables, float* gradients,
-                            GradientsReady ready) override;
+  absl::Status Run(const Batch& batch, const float* variables, float* gradients, GradientsReady ready,
+                   Score& score) override;
 
  private:
   int threads_;

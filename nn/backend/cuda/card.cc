@@ -13,6 +13,7 @@ Card::Card(int ordinal) : ordinal_(ordinal) {
 }
 
 std::shared_ptr<const DeviceExamples> Card::CopyOf(const Examples& examples) {
+  if (examples.changes) return nullptr;
   const std::lock_guard lock(copying_);
   if (const auto kept = data_.find(examples.identity); kept != data_.end()) return kept->second;
   size_t free = 0;

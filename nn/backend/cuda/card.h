@@ -39,9 +39,7 @@ class Card {
   std::map<std::string, std::shared_ptr<const DeviceExamples>> data_;
 };
 
-inline int64_t FeatureBytes(const Examples& examples) {
-  return ElementCount(examples.feature_shape) * ElementBytes(examples.feature_type);
-}
+inline int64_t FeatureBytes(const Examples& examples) { return examples.row_bytes; }
 inline int64_t LabelBytes(const Examples& examples) { return examples.label_width * sizeof(float); }
 
 }  // namespace halyard::cuda

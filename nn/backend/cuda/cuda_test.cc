@@ -50,7 +50,7 @@ class Resident : public testing::Test {
     ASSERT_OK(trainer->Write(0, 0, problem.variables));
     std::map<std::pair<int64_t, int>, double> losses;
     ASSERT_OK(trainer->Train(kRounds, work, [&](int64_t round, int lane, const Score& score) {
-      losses[{round, lane}] = score.loss;
+      losses[{round, lane}] = score.loss();
       return absl::OkStatus();
     }));
 
@@ -60,9 +60,10 @@ class Resident : public testing::Test {
     for (int round = 0; round < kRounds; ++round) {
       std::vector<const float*> filled;
       for (int lane = 0; lane < kLanes && !work(round, lane).batch.examples.empty(); ++lane) {
-        const Score score =
-            program->Run(work(round, lane).batch, expected.data(), &gradients[lane * size], [](int64_t) {}).value();
-        ASSERT_NEAR(losses.at({round, lane}), score.loss, 1e-3 * (1 + score.loss)) << round;
+        Score score(3);
+        ASSERT_OK(
+            program->Run(work(round, lane).batch, expected.data(), &gradients[lane * size], [](int64_t) {}, score));
+        ASSERT_NEAR(losses.at({round, lane}), score.loss(), 1e-3 * (1 + score.loss())) << round;
         filled.push_back(&gradients[lane * size]);
       }
       for (size_t lane = 0; lane < (async ? filled.size() : 1); ++lane) {

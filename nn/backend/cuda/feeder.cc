@@ -92,9 +92,11 @@ absl::Status Feeder::Collect(ScoreSink sink) {
   Check(cudaEventSynchronize(done_.get()));
   std::vector<DeviceScore> scores(rows.size());
   CopyNow(scores.data(), scores_.get(), scores.size() * sizeof(DeviceScore));
+  Score score;
   for (size_t i = 0; i < rows.size(); ++i) {
+    score.sums = {static_cast<double>(rows[i]), scores[i].loss, static_cast<double>(scores[i].correct)};
     if (rows[i] > 0) {
-      RETURN_IF_ERROR(sink(first_round_ + i / lanes_, i % lanes_, {rows[i], scores[i].loss, scores[i].correct}));
+      RETURN_IF_ERROR(sink(first_round_ + i / lanes_, i % lanes_, score));
     }
   }
   return absl::OkStatus();

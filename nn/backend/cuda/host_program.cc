@@ -27,21 +27,19 @@ class HostProgram : public Program {
     round_ = std::make_unique<RoundGraph>(card, precision, graph, examples, variables_, options);
   }
 
-  absl::StatusOr<Score> Run(const Batch& batch, const float* variables, float* gradients,
-                            GradientsReady ready) override {
-    Score score;
-    RETURN_IF_ERROR(Guard(ordinal_, [&] {
+  absl::Status Run(const Batch& batch, const float* variables, float* gradients, GradientsReady ready,
+                   Score& score) override {
+    return Guard(ordinal_, [&] {
       Check(cudaMemcpyAsync(variables_.values.get(), variables, variables_.size * sizeof(float), cudaMemcpyHostToDevice,
                             round_->stream()));
       if (variables_.rounded.get() != nullptr) {
         RoundToBfloat16(round_->stream(), variables_.values.get<float>(), variables_.rounded.get(), variables_.size);
       }
-      const auto keep = [&](int64_t, int, const Score& result) { return score = result, absl::OkStatus(); };
+      const auto keep = [&](int64_t, int, const Score& result) { return score.Add(result.sums), absl::OkStatus(); };
       round_->Run(
                 1, [&](int64_t, int) { return Work{batch}; }, keep, [&] { SendGradients(gradients, ready); })
           .IgnoreError();
-    }));
-    return score;
+    });
   }
 
  private:

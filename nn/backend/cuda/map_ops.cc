@@ -5,7 +5,7 @@ namespace halyard::cuda {
 
 void Compiler::Add(const op::LoadFeatures&, const Op& op) {
   AddTailed({}, op,
-            [bytes = examples_.feature_type == ElementType::kUint8](const Lane& lane, const Tail& tail, void* x) {
+            [bytes = examples_.inputs[0].type == ElementType::kUint8](const Lane& lane, const Tail& tail, void* x) {
               LoadFeatures(lane, bytes, tail, x);
             });
 }

@@ -1,6 +1,7 @@
-#include "worker/gpus.h"
+#include "worker/devices.h"
 
 #include "absl/strings/numbers.h"
+#include "nn/backend/cpu/cpu_device.h"
 
 namespace halyard {
 namespace {
@@ -30,6 +31,10 @@ absl::StatusOr<std::unique_ptr<GpuDevice>> OpenGpu(const proto::Command::CreateR
   ASSIGN_OR_RETURN(GpuBackend * backend, GpuBackend::Load());
   const bool mixed = spec.job().training().precision() == proto::Training::bfloat16;
   return backend->Open(spec.gpu() / Split(), mixed ? GpuPrecision::kBfloat16 : GpuPrecision::kTf32);
+}
+
+absl::StatusOr<std::unique_ptr<Device>> OpenCpu(const proto::Job& job) {
+  return NewCpuDevice(job.topology().threads_per_replica());
 }
 
 }  // namespace halyard

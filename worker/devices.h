@@ -1,4 +1,4 @@
-// The GPUs of this process, as its chief sees them.
+// The devices of this process, as its chief sees them.
 #pragma once
 
 #include "nn/backend/gpu.h"
@@ -10,5 +10,7 @@ namespace halyard {
 void ListGpus(proto::Hello& hello);
 
 absl::StatusOr<std::unique_ptr<GpuDevice>> OpenGpu(const proto::Command::CreateReplica& spec);
+
+absl::StatusOr<std::unique_ptr<Device>> OpenCpu(const proto::Job& job);
 
 }  // namespace halyard

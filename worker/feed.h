@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "data/schedule.h"
+#include "nn/backend/device.h"
+#include "proto/control.pb.h"
+#include "worker/data_cache.h"
+
+namespace halyard {
+
+// The examples of one replica's batches. One thread uses it, except for Cancel.
+class Feed {
+ public:
+  // `spec` outlives it. In async mode a step has one slot.
+  Feed(const proto::Command::CreateReplica& spec, int slots_per_step, int64_t evaluation_rows);
+
+  // Gets the data. Call it before all below.
+  absl::Status Open(DataCache& cache);
+
+  // What programs are compiled against.
+  Examples TrainingExamples() const { return train_->examples(); }
+  // Of the validation or the test set; no examples if the job lacks it.
+  Examples HeldOutExamples(bool test) const;
+
+  // The most examples in a slot.
+  int slot_rows() const { return schedule_.LargestPart(slots_per_step_); }
+
+  // A batch lasts until the next is asked for. A slot may be empty. Any slot of any step may be asked for, but a
+  // replica mostly takes the same slots of one step after another.
+  absl::StatusOr<Batch> Slot(int64_t step, int slot);
+  // At most evaluation_rows of [first, end).
+  absl::StatusOr<Batch> HeldOutBatch(bool test, int64_t first, int64_t end);
+
+  void Cancel() { cancelled_ = true; }
+
+ private:
+  const proto::Command::CreateReplica& spec_;
+  const DataSchedule schedule_;
+  const int slots_per_step_;
+  const int64_t evaluation_rows_;
+  std::shared_ptr<const Dataset> train_;
+  std::shared_ptr<const Dataset> validation_;
+  std::vector<uint32_t> rows_;
+  std::atomic<bool> cancelled_ = false;
+};
+
+}  // namespace halyard
