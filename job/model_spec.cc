@@ -1,13 +1,18 @@
 #include "job/model_spec.h"
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "job/tuned.h"
 
 namespace halyard {
 namespace {
+
+namespace pb = google::protobuf;
 
 constexpr size_t kMaxNameLength = 100;
 constexpr int kMaxLayers = 10000;
@@ -25,33 +30,153 @@ absl::Status CheckLayerName(const std::string& name, std::set<std::string>& take
   return taken.insert(name).second ? absl::OkStatus() : BadInput("two layers are named \"", name, "\"");
 }
 
+// A field that only some types of its message take.
+struct Argument {
+  const char* name;
+  bool applies;
+  std::optional<double> otherwise;
+};
+
+// Refuses the arguments that do not apply to `type`, and gives the others their defaults.
+absl::Status CompleteArguments(pb::Message& message, const std::string& type, bool fill,
+                               std::initializer_list<Argument> arguments) {
+  const pb::Reflection& reflection = *message.GetReflection();
+  for (const Argument& argument : arguments) {
+    const pb::FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(argument.name);
+    const bool given =
+        field->is_repeated() ? reflection.FieldSize(message, field) > 0 : reflection.HasField(message, field);
+    if (given && !argument.applies) return BadInput(argument.name, ": ", type, " does not take it");
+    if (given || !argument.applies || !argument.otherwise || !fill) continue;
+    if (field->cpp_type() == pb::FieldDescriptor::CPPTYPE_DOUBLE) {
+      reflection.SetDouble(&message, field, *argument.otherwise);
+    } else {
+      reflection.SetInt32(&message, field, *argument.otherwise);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Puts "<path>." before an error that starts with a field's name.
+absl::Status Under(absl::string_view path, const absl::Status& status) {
+  return status.ok() ? status : BadInput(path, ".", status.message());
+}
+
+absl::Status CompleteInitializer(proto::Initializer& initializer, bool fill) {
+  using proto::Initializer;
+  const Initializer::Type type = initializer.type();
+  const bool normal = type == Initializer::random_normal || type == Initializer::truncated_normal;
+  RETURN_IF_ERROR(CompleteArguments(initializer, Initializer::Type_Name(type), fill,
+                                    {{"value", type == Initializer::constant, 0},
+                                     {"minval", type == Initializer::random_uniform, -0.05},
+                                     {"maxval", type == Initializer::random_uniform, 0.05},
+                                     {"mean", normal, 0},
+                                     {"stddev", normal, 0.05},
+                                     {"gain", type == Initializer::orthogonal, 1}}));
+  if (fill && initializer.minval() > initializer.maxval()) return BadInput("minval: it is above maxval");
+  return absl::OkStatus();
+}
+
+// Every layer's initializers have the same defaults, by the field's name.
+absl::Status CompleteInitializers(const proto::Job& job, pb::Message& arguments) {
+  using proto::Initializer;
+  struct Default {
+    const char* field;
+    Initializer::Type type;
+    bool of_matrix;
+  };
+  static constexpr Default kDefaults[] = {{"kernel_initializer", Initializer::glorot_uniform, true},
+                                          {"recurrent_initializer", Initializer::orthogonal, true},
+                                          {"embeddings_initializer", Initializer::random_uniform, true},
+                                          {"bias_initializer", Initializer::zeros, false},
+                                          {"beta_initializer", Initializer::zeros, false},
+                                          {"gamma_initializer", Initializer::ones, false}};
+  for (const Default& usual : kDefaults) {
+    const pb::FieldDescriptor* field = arguments.GetDescriptor()->FindFieldByName(usual.field);
+    if (field == nullptr) continue;
+    auto& initializer = static_cast<Initializer&>(*arguments.GetReflection()->MutableMessage(&arguments, field));
+    if (!initializer.has_type()) initializer.set_type(usual.type);
+    if (initializer.type() == Initializer::orthogonal && !usual.of_matrix) {
+      return BadInput(usual.field, ": only a matrix can be orthogonal");
+    }
+    RETURN_IF_ERROR(Under(usual.field, CompleteInitializer(initializer, !Tunes(job, "_initializer.type"))));
+  }
+  return absl::OkStatus();
+}
+
+// What the layers use of the model's own settings.
+struct Uses {
+  bool kernel_regularizer = false;
+};
+
+absl::Status CompleteArgumentsOf(const proto::Job& job, proto::Layer& layer, Uses& uses) {
+  if (layer.has_conv2d()) layer.mutable_conv2d()->mutable_strides()->Resize(2, 1);
+  if (layer.has_zero_padding2d()) layer.mutable_zero_padding2d()->mutable_padding()->Resize(2, 1);
+  if (layer.has_max_pooling2d() || layer.has_average_pooling2d()) {
+    auto& pool = layer.has_max_pooling2d() ? *layer.mutable_max_pooling2d() : *layer.mutable_average_pooling2d();
+    pool.mutable_pool_size()->Resize(2, 2);
+    if (pool.strides().empty() && !Tunes(job, ".pool_size")) *pool.mutable_strides() = pool.pool_size();
+  }
+  const pb::FieldDescriptor* kind = layer.GetDescriptor()->FindFieldByNumber(layer.kind_case());
+  pb::Message& arguments = *layer.GetReflection()->MutableMessage(&layer, kind);
+  const auto field = [&](const char* name) { return arguments.GetDescriptor()->FindFieldByName(name); };
+  const pb::Reflection& reflection = *arguments.GetReflection();
+  if (field("kernel_regularizer") != nullptr) {
+    uses.kernel_regularizer |= !reflection.HasField(arguments, field("kernel_regularizer"));
+    if (reflection.HasField(arguments, field("bias_regularizer")) &&
+        !reflection.GetBool(arguments, field("use_bias"))) {
+      return BadInput(kind->name(), ".bias_regularizer: use_bias is false, so there is no bias");
+    }
+  }
+  return Under(kind->name(), CompleteInitializers(job, arguments));
+}
+
 // Returns how many layers the lists of one block expand to.
-absl::StatusOr<int64_t> CompleteLayers(const proto::Job& job, std::initializer_list<Layers*> lists) {
-  const auto fill_pair = [](auto& pair, int value) { pair.Resize(2, value); };
+absl::StatusOr<int64_t> CompleteLayers(const proto::Job& job, const std::string& path,
+                                       std::initializer_list<Layers*> lists, Uses& uses) {
   std::set<std::string> taken;
   int64_t count = 0;
   for (Layers* layers : lists) {
     for (proto::Layer& layer : *layers) {
-      RETURN_IF_ERROR(CheckLayerName(layer.name(), taken));
-      if (layer.has_conv2d()) fill_pair(*layer.mutable_conv2d()->mutable_strides(), 1);
-      if (layer.has_max_pooling2d() || layer.has_average_pooling2d()) {
-        auto& pool = layer.has_max_pooling2d() ? *layer.mutable_max_pooling2d() : *layer.mutable_average_pooling2d();
-        fill_pair(*pool.mutable_pool_size(), 2);
-        if (pool.strides().empty() && !Tunes(job, ".pool_size")) *pool.mutable_strides() = pool.pool_size();
-      }
+      RETURN_IF_ERROR(In(path, CheckLayerName(layer.name(), taken)));
+      const std::string own = absl::StrCat(path, ".", layer.name());
+      RETURN_IF_ERROR(Under(own, CompleteArgumentsOf(job, layer, uses)));
       int64_t inner = 0;
       if (layer.has_repeat()) {
-        ASSIGN_OR_RETURN(inner, CompleteLayers(job, {layer.mutable_repeat()->mutable_layers()}));
+        ASSIGN_OR_RETURN(inner, CompleteLayers(job, own, {layer.mutable_repeat()->mutable_layers()}, uses));
         inner *= layer.repeat().count();
       } else if (layer.has_residual()) {
         proto::Residual& residual = *layer.mutable_residual();
-        ASSIGN_OR_RETURN(inner, CompleteLayers(job, {residual.mutable_layers(), residual.mutable_shortcut()}));
+        ASSIGN_OR_RETURN(inner,
+                         CompleteLayers(job, own, {residual.mutable_layers(), residual.mutable_shortcut()}, uses));
       }
       count += 1 + inner;
-      if (count > kMaxLayers) return BadInput("more than ", kMaxLayers, " layers");
+      if (count > kMaxLayers) return BadInput("model.layers: more than ", kMaxLayers, " layers");
     }
   }
   return count;
+}
+
+absl::Status CompleteLoss(proto::Loss& loss, bool fill) {
+  RETURN_IF_ERROR(CompleteArguments(loss, proto::Loss::Type_Name(loss.type()), fill,
+                                    {{"from_logits", IsCrossEntropy(loss)},
+                                     {"label_smoothing", IsCrossEntropy(loss)},
+                                     {"class_weight", IsCrossEntropy(loss)},
+                                     {"delta", loss.type() == proto::Loss::huber, 1}}));
+  for (const auto& [name, weight] : loss.class_weight()) {
+    if (name.empty() || !std::ranges::all_of(name, absl::ascii_isdigit) || (name[0] == '0' && name != "0")) {
+      return BadInput("class_weight: \"", name, "\" is not a class number; classes count from 0");
+    }
+    if (weight < 0) return BadInput("class_weight.", name, ": expected at least 0, found ", weight);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CompleteMetric(proto::Metric& metric) {
+  const std::string& type = proto::Metric::Type_Name(metric.type());
+  return CompleteArguments(metric, type, true,
+                           {{"k", absl::StrContains(type, "top_k"), 5},
+                            {"threshold", metric.type() == proto::Metric::binary_accuracy, 0.5},
+                            {"num_thresholds", metric.type() == proto::Metric::auc, 200}});
 }
 
 }  // namespace
@@ -75,8 +200,12 @@ void NameLayers(Json& block) {
     Json& layer = *each;
     if (!layer.is_object() || !layer.value("name", Json()).is_null()) continue;
     layer.erase("name");
-    if (layer.size() != 1 || !proto::Layer::descriptor()->FindFieldByName(layer.begin().key())) continue;
-    const std::string kind = layer.begin().key();
+    std::string kind;
+    for (const auto& [key, value] : layer.items()) {
+      const pb::FieldDescriptor* field = proto::Layer::descriptor()->FindFieldByName(key);
+      if (field != nullptr && field->containing_oneof() != nullptr && !value.is_null()) kind = key;
+    }
+    if (kind.empty()) continue;
     std::string name = kind;
     while (!taken.insert(name).second) name = absl::StrCat(kind, "_", ++next_suffix[kind]);
     layer["name"] = name;
@@ -84,19 +213,33 @@ void NameLayers(Json& block) {
 }
 
 absl::Status CompleteModel(proto::Job& job) {
-  const proto::Loss& loss = job.model().loss();
-  if (loss.type() == proto::Loss::mse && loss.has_from_logits()) {
-    return BadInput("model.loss.from_logits: only cross-entropy takes it");
+  proto::Model& model = *job.mutable_model();
+  RETURN_IF_ERROR(Under("model.loss", CompleteLoss(*model.mutable_loss(), !Tunes(job, "loss.type"))));
+  for (int i = 0; i < model.metrics_size(); ++i) {
+    RETURN_IF_ERROR(Under(absl::StrCat("model.metrics.", i), CompleteMetric(*model.mutable_metrics(i))));
   }
-  return In("model.layers", CompleteLayers(job, {job.mutable_model()->mutable_layers()}).status());
+  Uses uses;
+  RETURN_IF_ERROR(CompleteLayers(job, "model.layers", {model.mutable_layers()}, uses).status());
+  if (model.has_kernel_regularizer() && !uses.kernel_regularizer) {
+    return BadInput("model.kernel_regularizer: it applies to no layer, since none has a kernel without one of its own");
+  }
+  return absl::OkStatus();
 }
+
+bool IsCrossEntropy(const proto::Loss& loss) { return proto::Loss::Type_Name(loss.type()).ends_with("crossentropy"); }
 
 std::vector<std::string> TrainingMetricNames(const proto::Model& model) {
   std::vector<std::string> names = {"loss"};
-  if (!model.metrics().empty()) names.emplace_back("accuracy");
+  std::map<proto::Metric::Type, int> seen;
+  for (const proto::Metric& metric : model.metrics()) {
+    names.push_back(proto::Metric::Type_Name(metric.type()));
+    if (const int before = seen[metric.type()]++; before > 0) absl::StrAppend(&names.back(), "_", before);
+  }
   return names;
 }
 
-bool IsMaximized(const std::string& metric) { return metric.ends_with("accuracy"); }
+bool IsMaximized(const std::string& metric) {
+  return absl::StrContains(metric, "accuracy") || absl::StrContains(metric, "auc");
+}
 
 }  // namespace halyard

@@ -14,6 +14,8 @@ void NameLayers(Json& block);
 
 absl::Status CompleteModel(proto::Job& job);
 
+bool IsCrossEntropy(const proto::Loss& loss);
+
 // "loss" and then the model's metrics.
 std::vector<std::string> TrainingMetricNames(const proto::Model& model);
 

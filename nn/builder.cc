@@ -1,53 +1,56 @@
 #include "nn/builder.h"
 
-#include <algorithm>
-#include <cmath>
-
 namespace halyard {
-namespace {
-
-void SetInitializer(proto::Variable& variable, proto::Initializer::Type type, double fan_in, double fan_out) {
-  using proto::Initializer;
-  // The deviation of a unit normal that is cut off at two.
-  constexpr double kTruncatedDeviation = 0.87962566103423978;
-  const bool he = type == Initializer::he_uniform || type == Initializer::he_normal;
-  const double variance = 2 / (he ? fan_in : fan_in + fan_out);
-  if (type == Initializer::zeros || type == Initializer::ones) {
-    variable.set_constant(type == Initializer::ones);
-  } else if (type == Initializer::glorot_uniform || type == Initializer::he_uniform) {
-    variable.set_uniform_limit(std::sqrt(3 * variance));
-  } else {
-    variable.set_truncated_normal_deviation(std::sqrt(variance) / kTruncatedDeviation);
-  }
-}
-
-}  // namespace
 
 TensorId Builder::Add(Tensor tensor) {
   graph_.tensors.push_back(tensor);
   return graph_.tensors.size() - 1;
 }
 
-TensorId Builder::AddVariable(const std::string& name, const Shape& shape, proto::Initializer::Type initializer,
-                              double fan_in, double fan_out) {
-  proto::Variable how;
-  SetInitializer(how, initializer, fan_in, fan_out);
-  return AddVariable(name, shape, std::move(how));
-}
-
-TensorId Builder::AddVariable(const std::string& name, const Shape& shape, proto::Variable how) {
+TensorId Builder::AddVariable(const std::string& name, const Shape& shape, proto::Variable how,
+                              const proto::Regularizer& regularizer) {
   how.set_name(name);
   how.mutable_shape()->Add(shape.begin(), shape.end());
-  return variables_.emplace_back(Add({Storage::kVariable, ElementCount(shape)}), std::move(how)).first;
+  Tensor tensor = {Storage::kVariable, ElementCount(shape)};
+  if (frozen_) {
+    how.set_frozen(true);
+  } else {
+    tensor.regularizer = {static_cast<float>(regularizer.l1()), static_cast<float>(regularizer.l2())};
+  }
+  parameter_count_ += tensor.size;
+  const TensorId id = Add(tensor);
+  variables_[id] = std::move(how);
+  return owners_[id] = id;
+}
+
+TensorId Builder::PartOf(TensorId variable, int part, int parts) {
+  if (variable == kNoTensor) return kNoTensor;
+  Tensor tensor = graph_.tensors[variable];
+  tensor.size /= parts;
+  tensor.offset = part * tensor.size;
+  return owners_.emplace(Add(tensor), variable).first->first;
+}
+
+TensorId Builder::EmitPenalty() {
+  TensorId parts = kNoTensor;
+  for (const auto& [id, variable] : variables_) {
+    const Tensor tensor = graph_.tensors[id];
+    if (!tensor.regularizer.Acts()) continue;
+    const TensorId before = std::exchange(parts, AddNotes(kPenaltyParts));
+    Emit({op::Penalty::Of(tensor.size, tensor.regularizer), {id, before}, {parts}});
+  }
+  return parts;
 }
 
 Layout Builder::PlaceVariables() {
-  std::ranges::stable_partition(variables_, [](const auto& entry) { return !entry.second.statistic(); });
   Layout layout;
-  for (const auto& [id, variable] : variables_) graph_.tensors[id].offset = layout.Add(variable).begin;
-  for (Tensor& tensor : graph_.tensors) {
-    if (tensor.storage == Storage::kGradient) tensor.offset = graph_.tensors[tensor.offset].offset;
+  std::map<TensorId, int64_t> starts;
+  for (const bool trained : {true, false}) {
+    for (const auto& [id, variable] : variables_) {
+      if (trained != (variable.statistic() || variable.frozen())) starts[id] = layout.Add(variable).begin;
+    }
   }
+  for (const auto& [id, owner] : owners_) graph_.tensors[id].offset += starts[owner];
   return layout;
 }
 
@@ -61,10 +64,15 @@ Value Builder::Emit(const OpKind& kind, std::vector<TensorId> in, const Shape& s
   return {out, shape};
 }
 
+Value Builder::EmitLike(const Value& like, const OpKind& kind, std::vector<TensorId> in, const Finish& finish) {
+  return {Emit(kind, std::move(in), like.shape, finish).id, like.shape, like.mask};
+}
+
 TensorId Builder::GradientOf(TensorId variable) {
-  if (variable == kNoTensor) return kNoTensor;
-  // Until PlaceVariables, the offset names the variable.
-  return Add({Storage::kGradient, graph_.tensors[variable].size, variable});
+  if (variable == kNoTensor || variables_[owners_[variable]].frozen()) return kNoTensor;
+  Tensor gradient = graph_.tensors[variable];
+  gradient.storage = Storage::kGradient;
+  return owners_.emplace(Add(gradient), owners_[variable]).first->first;
 }
 
 void Builder::Differentiate(const Value& in, const Value& out, std::function<Value(TensorId)> derive) {
@@ -78,6 +86,7 @@ void Builder::Backpropagate(TensorId start, TensorId gradient) {
     const auto dy = gradients.find(step.out);
     if (dy == gradients.end()) continue;
     const Value dx = step.derive(dy->second);
+    if (dx.id == kNoTensor) continue;
     // A value with several readers gets the sum of their gradients.
     if (const auto [sum, first] = gradients.emplace(step.in, dx.id); !first) {
       sum->second = Emit(op::Elementwise{}, {dx.id}, dx.shape, {.addend = sum->second}).id;

@@ -61,7 +61,9 @@ bool FoldIntoProducer(Graph& graph, const Op& elementwise) {
   Op& producer = ProducerOf(graph, between);
   const std::optional<Finish> both = Compose(producer.finish, elementwise.finish);
   if (!both || producer.out[0] != between || ReaderCount(graph, between) != 1) return false;
-  if (elementwise.finish.Adds() && &ProducerOf(graph, elementwise.finish.addend) >= &producer) return false;
+  for (const TensorId operand : {elementwise.finish.addend, elementwise.finish.gate}) {
+    if (operand != kNoTensor && &ProducerOf(graph, operand) >= &producer) return false;
+  }
   // A gate may read the masked tensor in place of the unmasked one, since its gradient has passed the same mask.
   const auto gated_by_it = [&](const Op& op) { return op.finish.gate == between; };
   if (!OnlyMasks(elementwise.finish) && std::ranges::any_of(graph.ops, gated_by_it)) return false;
@@ -83,7 +85,7 @@ void DropUnusedOps(Graph& graph) {
   std::vector<Op> kept;
   for (; !graph.ops.empty(); graph.ops.pop_back()) {
     const Op& op = graph.ops.back();
-    if (!op.Is<op::Loss>() && std::ranges::none_of(op.out, needed)) continue;
+    if (!op.Is<op::Loss>() && !op.Is<op::Output>() && std::ranges::none_of(op.out, needed)) continue;
     for (const TensorId id : op.in) {
       if (id != kNoTensor) read[id] = true;
     }

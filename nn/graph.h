@@ -4,12 +4,12 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <variant>
 #include <vector>
 
 #include "nn/elementwise.h"
-#include "nn/row_math.h"
+#include "nn/loss_math.h"
+#include "nn/ops/portable_op.h"
 
 namespace halyard {
 
@@ -31,6 +31,7 @@ struct Tensor {
   int64_t size = 0;
   // Of a variable or its gradient, in the flat buffer.
   int64_t offset = 0;
+  Regularizer regularizer;
 };
 
 // One axis of a sliding window.
@@ -48,6 +49,8 @@ struct Window {
   Slide x;
   int in_channels = 0;
   int out_channels = 0;
+  // Of a convolution.
+  int groups = 1;
 };
 
 // [rows, in] x [in, out]
@@ -65,10 +68,12 @@ struct Normalization {
   float momentum = 0;
 };
 
-// Inputs of shape [steps, 4 * units] for each example, with the gates in Keras's order.
+// Inputs of shape [steps, gates * units] for each example, with the gates in Keras's order. A step that the mask drops
+// leaves the state as it is.
 struct Recurrence {
   int steps = 0;
   int units = 0;
+  int gates = 0;
   // The output is that of every step, or else of the last.
   bool sequences = false;
 };
@@ -76,8 +81,8 @@ struct Recurrence {
 // Each kind's comment gives Op::in -> Op::out. An operand marked ? may be kNoTensor, and dx is the gradient at x.
 namespace op {
 
-// () -> x: the batch's features as floats. Rows beyond the batch are zero.
-struct LoadFeatures {};
+// () -> x: one of the batch's inputs. Rows beyond the batch are zero.
+struct LoadFeatures : InputPlace {};
 // x -> y: only the Finish.
 struct Elementwise {};
 // x, kernel, bias? -> y
@@ -86,6 +91,18 @@ struct Dense : Product {};
 struct DenseInputGradient : Product {};
 // x, dy -> dkernel, dbias?
 struct DenseKernelGradient : Product {};
+// dy -> dbias: the sums of the columns.
+struct BiasGradient {
+  int64_t rows = 0;
+  int columns = 0;
+};
+// a, b -> c: `count` products of matrices that lie one after another.
+struct Products : Product {
+  int64_t count = 0;
+  // The operand is stored transposed.
+  bool transpose_a = false;
+  bool transpose_b = false;
+};
 // x, kernel, bias? -> y
 struct Conv : Window {};
 // dy, kernel -> dx
@@ -111,10 +128,14 @@ struct ShiftChannels {
 struct BatchNorm : Normalization {};
 // dy, x, moments, gamma? -> dx, dgamma?, dbeta?
 struct BatchNormGradient : Normalization {};
-// inputs, recurrent kernel -> y, the state that each step started from, gates (notes), cells (notes)
+// inputs, recurrent kernel, mask? -> y, the state that each step started from, gates (notes), cells (notes)
 struct Lstm : Recurrence {};
-// dy, recurrent kernel, gates, cells -> dinputs
+// dy, recurrent kernel, gates, cells, mask? -> dinputs
 struct LstmGradient : Recurrence {};
+// inputs, recurrent kernel, mask?, recurrent bias? -> y, the state that each step started from, gates (notes)
+struct Gru : Recurrence {};
+// dy, recurrent kernel, gates, states -> dinputs, the gradient at each step's recurrent product
+struct GruGradient : Recurrence {};
 // x -> y, over runs of `width` values.
 struct Softmax {
   int width = 0;
@@ -123,11 +144,10 @@ struct Softmax {
 struct SoftmaxGradient {
   int width = 0;
 };
-// x -> dx: scores the batch against its labels. Rows beyond the batch count for nothing and have no gradient.
-struct Loss {
-  LossKind kind{};
-  int width = 0;
-};
+// x, penalty? -> dx: scores the batch against its labels. Rows beyond the batch count for nothing and have no gradient.
+struct Loss : Objective {};
+// x -> (): writes the batch's rows to Batch::outputs.
+struct Output {};
 
 }  // namespace op
 
@@ -135,7 +155,8 @@ using OpKind =
     std::variant<op::LoadFeatures, op::Elementwise, op::Dense, op::DenseInputGradient, op::DenseKernelGradient,
                  op::Conv, op::ConvInputGradient, op::ConvKernelGradient, op::MaxPool, op::MaxPoolGradient,
                  op::AveragePool, op::AveragePoolGradient, op::ShiftChannels, op::BatchNorm, op::BatchNormGradient,
-                 op::Lstm, op::LstmGradient, op::Softmax, op::SoftmaxGradient, op::Loss>;
+                 op::BiasGradient, op::Products, op::Lstm, op::LstmGradient, op::Gru, op::GruGradient, op::Softmax,
+                 op::SoftmaxGradient, op::Loss, op::Output, PortableOp>;
 
 struct Op {
   OpKind kind;
@@ -149,9 +170,15 @@ struct Op {
     return std::holds_alternative<Kind>(kind);
   }
 
+  // Null if it is of another kind.
+  template <typename Kind>
+  const Kind* AsPortable() const {
+    return std::get_if<Kind>(std::get_if<PortableOp>(&kind));
+  }
+
   bool Convolves() const { return Is<op::Conv>() || Is<op::ConvInputGradient>() || Is<op::ConvKernelGradient>(); }
 
-  // Its Product or Window, or null if it has none.
+  // Its Product, Window or other base, or null if it has none.
   template <typename Geometry>
   const Geometry* As() const {
     return std::visit(
@@ -163,21 +190,22 @@ struct Op {
   }
 };
 
+enum class Pass { kTraining, kEvaluation, kPrediction };
+
 struct Graph {
+  Pass pass = Pass::kTraining;
   // The most examples in one run.
   int rows = 0;
   std::vector<Tensor> tensors;
   std::vector<Op> ops;
+  // For the loss: one for each class, or none.
+  std::vector<float> class_weights;
 
-  // If `op` finishes the gradient of a trained variable, the position from which all of the flat buffer is final.
-  std::optional<int64_t> GradientsFinalAfter(const Op& op) const {
-    for (const TensorId id : op.out) {
-      if (id != kNoTensor && tensors[id].storage == Storage::kGradient && !op.Is<op::BatchNorm>()) {
-        return tensors[id].offset;
-      }
-    }
-    return std::nullopt;
-  }
+  // For each op, the position from which on no later op writes a gradient or, with `or_reads`, reads a variable.
+  std::vector<int64_t> FinalFrom(bool or_reads = false) const;
+
+  // The gradients that `op` writes whose variables have regularizers.
+  std::vector<Tensor> PenalizedBy(const Op& op) const;
 };
 
 }  // namespace halyard

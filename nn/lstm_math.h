@@ -1,12 +1,9 @@
 // An LSTM's cell for one unit, compiled for both the CPU and the GPU.
 #pragma once
 
-#include "nn/exponential.h"
+#include "nn/activation_math.h"
 
 namespace halyard {
-
-HALYARD_PORTABLE float Sigmoid(float x) { return 1 / (1 + BoundedExp(-x)); }
-HALYARD_PORTABLE float Tanh(float x) { return 2 * Sigmoid(2 * x) - 1; }
 
 struct LstmGates {
   float input;

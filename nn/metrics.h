@@ -9,6 +9,9 @@
 
 namespace halyard {
 
+// The sums that one metric takes in a Score. They follow the loss in the order of the metrics.
+int SumCount(const proto::Metric& metric);
+
 int ScoreSize(const proto::Model& model);
 
 // "loss" and then the model's metrics, by name. The score must hold examples.

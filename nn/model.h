@@ -2,13 +2,12 @@
 
 #include "base/status.h"
 #include "nn/graph.h"
+#include "nn/layer_summary.h"
 #include "proto/model.pb.h"
 #include "tensor/examples.h"
 #include "tensor/layout.h"
 
 namespace halyard {
-
-enum class Pass { kTraining, kEvaluation };
 
 // A model made ready for a back end.
 struct Model {
@@ -16,6 +15,8 @@ struct Model {
   Graph graph;
   // The length of an example's output.
   int outputs = 0;
+  // In the order that they run. The last one has the shape of the output.
+  std::vector<LayerSummary> layers;
 
   // Of the matrix products and convolutions in one run of the graph.
   double Flops() const;
@@ -25,6 +26,9 @@ struct Model {
 
 // Checks that the layers fit each other, the shape of `examples` and the loss. `rows` is the most examples in one
 // run. Only tests turn `fuse` off.
+//
+// A graph for Pass::kPrediction reads no labels and leaves the score alone. It writes the last layer's values to
+// Batch::outputs, so with `from_logits` these are logits.
 absl::StatusOr<Model> BuildModel(const proto::Model& spec, const Examples& examples, int rows, Pass pass,
                                  bool fuse = true);
 

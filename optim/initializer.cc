@@ -3,9 +3,11 @@
 #include <Eigen/Cholesky>
 #include <cmath>
 #include <numbers>
+#include <span>
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "tensor/shape.h"
 
 namespace halyard {
 namespace {
@@ -22,15 +24,18 @@ double TruncatedNormal(uint64_t key) {
   }
 }
 
-// The Q of a normal matrix's QR decomposition, as in Keras. A wide one is well conditioned, so Cholesky's method is
-// accurate. Every shard with a part of it computes the whole.
+// The Q of a normal matrix's QR decomposition, as in Keras. Cholesky's method squares the condition number, which
+// doubles can afford. Every shard with a part of it computes the whole.
 void DrawOrthogonal(int64_t rows, int64_t columns, uint64_t key, Range indices, float* out) {
-  Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> matrix(rows, columns);
-  for (int64_t i = 0; i < matrix.size(); ++i) matrix.data()[i] = Normal(key, i);
-  Eigen::MatrixXf gram = Eigen::MatrixXf::Zero(rows, rows);
-  gram.selfadjointView<Eigen::Lower>().rankUpdate(matrix);
-  gram.llt().matrixL().solveInPlace(matrix);
-  std::copy_n(matrix.data() + indices.begin, indices.size(), out);
+  Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> wide(std::min(rows, columns),
+                                                                              std::max(rows, columns));
+  for (int64_t i = 0; i < wide.size(); ++i) wide.data()[i] = Normal(key, i);
+  Eigen::MatrixXd gram = Eigen::MatrixXd::Zero(wide.rows(), wide.rows());
+  gram.selfadjointView<Eigen::Lower>().rankUpdate(wide);
+  gram.llt().matrixL().solveInPlace(wide);
+  for (int64_t i = indices.begin; i < indices.end; ++i) {
+    *out++ = rows <= columns ? wide.data()[i] : wide(i % columns, i / columns);
+  }
 }
 
 // Elements `indices` of the variable.
@@ -42,8 +47,11 @@ void Draw(const proto::Variable& variable, uint64_t key, Range indices, float* o
     for (int64_t i = indices.begin; i < indices.end; ++i) {
       *out++ = TruncatedNormal(RandomBits(key, i)) * variable.truncated_normal_deviation();
     }
+  } else if (variable.has_normal_deviation()) {
+    for (int64_t i = indices.begin; i < indices.end; ++i) *out++ = Normal(key, i) * variable.normal_deviation();
   } else if (variable.orthogonal()) {
-    DrawOrthogonal(variable.shape(0), variable.shape(1), key, indices, out);
+    const int64_t columns = *variable.shape().rbegin();
+    DrawOrthogonal(ElementCount(variable.shape()) / columns, columns, key, indices, out);
   } else if (variable.second_quarter_ones()) {
     for (int64_t i = indices.begin; i < indices.end; ++i) *out++ = i / (variable.shape(0) / 4) == 1;
   } else {
@@ -60,8 +68,10 @@ void Initialize(const Layout& layout, int64_t seed, Range part, float* values) {
     if (overlap.size() == 0) continue;
     const proto::Variable& variable = layout.variables()[i];
     const uint64_t key = RandomBits(RandomKey(seed, RandomUse::kInitializer), StableHash(variable.name()));
-    Draw(variable, key, {overlap.begin - whole.begin, overlap.end - whole.begin},
-         values + (overlap.begin - part.begin));
+    const std::span drawn(values + (overlap.begin - part.begin), overlap.size());
+    Draw(variable, key, {overlap.begin - whole.begin, overlap.end - whole.begin}, drawn.data());
+    if (!variable.has_gain() && !variable.has_mean()) continue;
+    for (float& value : drawn) value = value * (variable.has_gain() ? variable.gain() : 1) + variable.mean();
   }
 }
 

@@ -26,6 +26,9 @@ struct Batch {
   float* outputs = nullptr;
 };
 
+// Bad input that names a fault, if there is one.
+absl::Status CheckFaults(const Faults& faults);
+
 // Told during the backward pass that all gradients from this position of the flat buffer on are final.
 using GradientsReady = absl::FunctionRef<void(int64_t from)>;
 

@@ -49,7 +49,7 @@ class GpuBackend {
 };
 
 // The library's one symbol. Its name changes with these interfaces, so a stale library is refused.
-#define HALYARD_GPU_ENTRY HalyardOpenGpuBackend1
+#define HALYARD_GPU_ENTRY HalyardOpenGpuBackend2
 using GpuEntry = void (*)(absl::StatusOr<GpuBackend*>* result);
 
 }  // namespace halyard

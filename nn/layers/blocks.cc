@@ -1,29 +1,26 @@
 #include "nn/layer.h"
 #include "nn/layers/activation.h"
+#include "nn/layers/merging.h"
 
 namespace halyard {
 namespace {
 
-absl::StatusOr<Value> BuildResidual(Builder& builder, const proto::Layer& layer, const Value& x) {
-  const proto::Residual& block = layer.residual();
+absl::StatusOr<Value> BuildResidual(const Block& block, const proto::Layer& layer, const Value& x) {
+  const proto::Residual& residual = layer.residual();
   // The shortcut comes first, so that the sum can be fused into the last of the layers.
-  ASSIGN_OR_RETURN(const Value shortcut, BuildLayers(builder, block.shortcut(), layer.name() + "/", x));
-  ASSIGN_OR_RETURN(const Value body, BuildLayers(builder, block.layers(), layer.name() + "/", x));
+  ASSIGN_OR_RETURN(const Value shortcut, block.Build(residual.shortcut(), layer.name() + "/", x));
+  ASSIGN_OR_RETURN(const Value body, block.Build(residual.layers(), layer.name() + "/", x));
   if (body.shape != shortcut.shape) {
     return BadInput("its layers give shape ", ShapeText(body.shape), " and its shortcut ", ShapeText(shortcut.shape),
                     "; give it a shortcut that makes them equal");
   }
-  const Value sum = builder.Emit(op::Elementwise{}, {body.id}, body.shape, {.addend = shortcut.id});
-  for (const Value& term : {body, shortcut}) {
-    builder.Differentiate(term, sum, [shape = sum.shape](TensorId dy) { return Value{dy, shape}; });
-  }
-  return Activate(builder, block.activation(), sum);
+  return Activate(block.builder, residual.activation(), Sum(block.builder, body, shortcut));
 }
 
-absl::StatusOr<Value> BuildRepeat(Builder& builder, const proto::Layer& layer, const Value& x) {
+absl::StatusOr<Value> BuildRepeat(const Block& block, const proto::Layer& layer, const Value& x) {
   Value y = x;
   for (int i = 0; i < layer.repeat().count(); ++i) {
-    ASSIGN_OR_RETURN(y, BuildLayers(builder, layer.repeat().layers(), absl::StrCat(layer.name(), "/", i, "/"), y));
+    ASSIGN_OR_RETURN(y, block.Build(layer.repeat().layers(), absl::StrCat(layer.name(), "/", i, "/"), y));
   }
   return y;
 }

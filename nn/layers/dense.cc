@@ -1,16 +1,14 @@
 #include "nn/layer.h"
+#include "nn/layers/activation.h"
 #include "nn/layers/linear.h"
 
 namespace halyard {
 namespace {
 
 absl::StatusOr<Value> Build(Builder& builder, const proto::Layer& layer, const Value& x) {
-  const int64_t in = x.shape.back();
-  const Product product = {builder.rows() * (ElementCount(x.shape) / in), in, layer.dense().units()};
-  Shape shape = x.shape;
-  shape.back() = product.out;
-  return Linear<op::Dense, op::DenseInputGradient, op::DenseKernelGradient>(
-      builder, layer.name(), layer.dense(), product, {product.in, product.out}, x, shape);
+  const int64_t in = x.shape.back(), units = layer.dense().units();
+  const Weights weights = AddWeights(builder, layer.name(), layer.dense(), {in, units}, Fans::Of(in, units), {units});
+  return Activate(builder, layer.dense().activation(), Project(builder, weights, x, units));
 }
 
 const LayerRegistration kDense(proto::Layer::kDense, Build);

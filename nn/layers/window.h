@@ -7,8 +7,10 @@ namespace halyard {
 
 using Pair = google::protobuf::RepeatedField<int32_t>;
 
-// Slides a window over images of shape (height, width, channels), or (height, width) as one channel, with Keras's
-// padding. The result has as many channels out as in.
+// (height, width, channels), from that or from (height, width) as one channel.
+absl::StatusOr<Shape> AsImage(const Shape& shape);
+
+// Slides a window over images, with Keras's padding. The result has as many channels out as in.
 absl::StatusOr<Window> SlideOver(const Shape& image, const Pair& size, const Pair& strides,
                                  proto::Padding::Type padding);
 

@@ -1,7 +1,9 @@
 #include "nn/testing/backend_suite.h"
 
+#include <cstring>
 #include <numeric>
 
+#include "nn/metrics.h"
 #include "nn/testing/problem.h"
 #include "nn/testing/reference.h"
 
@@ -12,7 +14,7 @@ constexpr char kHead[] = R"({"flatten": {}}, {"dense": {"units": 5}})";
 
 std::vector<float> Gradients(Program& program, const Problem& problem, const Batch& batch, Score* score = nullptr) {
   std::vector<float> gradients(problem.variables.size());
-  Score result(3);
+  Score result(ScoreSize(problem.spec));
   EXPECT_OK(program.Run(batch, problem.variables.data(), gradients.data(), [](int64_t) {}, result));
   if (score != nullptr) *score = result;
   return gradients;
@@ -26,7 +28,18 @@ void ExpectScore(const Score& found, const Score& expected, double tolerance) {
   EXPECT_EQ(found.examples(), expected.examples());
   EXPECT_NEAR(found.loss(), expected.loss(), tolerance * expected.loss());
   // Rounding may turn a near tie.
-  EXPECT_NEAR(found.sums[2], expected.sums[2], tolerance > 1e-3 ? 1 : 0);
+  ASSERT_EQ(found.sums.size(), expected.sums.size());
+  for (size_t i = 2; i < found.sums.size(); ++i) {
+    EXPECT_NEAR(found.sums[i], expected.sums[i], tolerance * expected.sums[i] + (tolerance > 1e-3 ? 1 : 0)) << i;
+  }
+}
+
+bool HasKink(const Op& op) {
+  const auto* activate = op.AsPortable<op::Activate>();
+  const auto* loss = op.As<Objective>();
+  return op.finish.relu || op.Is<op::MaxPool>() || op.AsPortable<op::MaxOfSteps>() != nullptr ||
+         (activate != nullptr && activate->function >= Function::kSelu) ||
+         (loss != nullptr && loss->kind == LossKind::kAbsoluteError);
 }
 
 // Checks the device's fused graphs against the reference's unfused ones: scores directly, and each variable's
@@ -39,7 +52,7 @@ void ExpectRight(Device& device, const DeviceUnderTest& limits, double leeway, c
   const Batch batch = problem.Rows(0, c.rows - 1);
   const std::vector<double> exact(problem.variables.begin(), problem.variables.end());
   const auto evaluation = device.Compile(problem.Build(Pass::kEvaluation).graph, problem.examples).value();
-  Score evaluated(3);
+  Score evaluated(ScoreSize(problem.spec));
   ASSERT_OK(evaluation->Run(batch, problem.variables.data(), nullptr, [](int64_t) {}, evaluated));
   ExpectScore(evaluated, ReferenceScore(problem.Build(Pass::kEvaluation, false).graph, problem.examples, batch, exact),
               tolerance);
@@ -55,14 +68,22 @@ void ExpectRight(Device& device, const DeviceUnderTest& limits, double leeway, c
     EXPECT_NEAR(gradients[position], delta, tolerance * (0.01 + std::abs(delta)));
   }
 
-  const bool kinked =
-      std::ranges::any_of(plain.graph.ops, [](const Op& op) { return op.finish.relu || op.Is<op::MaxPool>(); });
+  const bool kinked = std::ranges::any_of(plain.graph.ops, HasKink);
   const double allowed = std::max(tolerance, kinked ? limits.kinked_tolerance : 0);
   constexpr double kStep = 1e-9;
   for (int variable = 0; variable < plain.layout.variables().size(); ++variable) {
     if (plain.layout.variables()[variable].statistic()) continue;
     const Range range = plain.layout.range(variable);
     const double norm = Norm(std::span(gradients).subspan(range.begin, range.size()));
+    if (plain.layout.variables()[variable].frozen()) {
+      EXPECT_EQ(norm, 0);
+      continue;
+    }
+    // A softmax cancels a key's bias, which leaves only the rounding of what is added to it.
+    if (plain.layout.variables()[variable].name().ends_with("key/bias")) {
+      EXPECT_LT(norm, tolerance * Norm(gradients));
+      continue;
+    }
     EXPECT_GT(norm, 0);
     for (int direction = 0; direction < 2; ++direction) {
       std::vector<double> above = exact, below = exact;
@@ -229,6 +250,190 @@ TEST_P(BackendSuite, LossesPassTheGradientCheck) {
   }
 }
 
+TEST_P(BackendSuite, LossesTakeSmoothingAndClassWeightsAndCountEveryMetric) {
+  const std::string dense_metrics = R"("metrics": ["accuracy", "mae", {"type": "auc", "num_thresholds": 4}, "rmse",
+                                                   {"type": "binary_accuracy", "threshold": 0.3}])";
+  for (
+      const Case& c : std::vector<Case>{
+          {.input = {6},
+           .layers = R"({"dense": {"units": 1, "activation": "sigmoid"}})",
+           .loss = R"({"type": "binary_crossentropy", "class_weight": {"1": 3}})",
+           .rest = dense_metrics},
+          {.input = {6},
+           .layers = R"({"dense": {"units": 37}})",
+           .loss = R"({"type": "binary_crossentropy", "from_logits": true, "label_smoothing": 0.2})",
+           .label_width = 37,
+           .rest = R"("metrics": ["binary_accuracy", "mse"])"},
+          {.input = {6},
+           .layers = R"({"dense": {"units": 5, "activation": "softmax"}})",
+           .loss =
+               R"({"type": "sparse_categorical_crossentropy", "label_smoothing": 0.1, "class_weight": {"0": 0.5, "3": 2}})",
+           .rest = R"("metrics": [{"type": "sparse_top_k_categorical_accuracy", "k": 2}, "accuracy"])"},
+          {.input = {6},
+           .layers = R"({"dense": {"units": 40, "activation": "softmax"}})",
+           .loss = R"({"type": "categorical_crossentropy", "label_smoothing": 0.1, "class_weight": {"7": 4}})",
+           .label_width = 40,
+           .rest = R"("metrics": [{"type": "top_k_categorical_accuracy", "k": 20}, "mae"])"},
+          {.input = {6},
+           .layers = R"({"dense": {"units": 3}})",
+           .loss = R"("mae")",
+           .label_width = 3,
+           .rest = dense_metrics},
+          {.input = {6},
+           .layers = R"({"dense": {"units": 35}})",
+           .loss = R"({"type": "huber", "delta": 0.5})",
+           .label_width = 35},
+      }) {
+    ExpectRight(*device_, GetParam(), 1, c);
+  }
+}
+
+TEST_P(BackendSuite, ActivationsPassTheGradientCheck) {
+  for (const char* name : {"sigmoid", "tanh", "gelu", "silu", "mish", "elu", "selu", "leaky_relu", "relu6", "softplus",
+                           "softsign", "hard_sigmoid", "hard_silu"}) {
+    ExpectRight(*device_, GetParam(), 1,
+                {{7},
+                 absl::StrCat(R"({"dense": {"units": 101}}, {"rescaling": {"scale": 12}}, {"activation": ")", name,
+                              R"("}, {"dropout": {"rate": 0.1}}, {"rescaling": {"scale": 0.2}},)", kHead)});
+  }
+  for (const int filters : {5, 16}) {
+    ExpectRight(*device_, GetParam(), 1,
+                {{6, 5, 3},
+                 absl::StrCat(R"({"conv2d": {"kernel_size": 2, "activation": "sigmoid", "filters": )", filters,
+                              R"(}}, {"conv2d": {"filters": 16, "kernel_size": 2}}, {"leaky_relu": {}},)", kHead)});
+  }
+}
+
+TEST_P(BackendSuite, GroupsPaddingAndReshapingPassTheGradientCheck) {
+  for (
+      const char* layers : {
+          R"({"conv2d": {"filters": 32, "kernel_size": 1}}, {"conv2d": {"filters": 64, "kernel_size": 3, "groups": 2, "padding": "same"}},
+              {"conv2d": {"filters": 64, "kernel_size": 3, "groups": 64, "strides": 2}}, {"global_max_pooling2d": {}})",
+          R"({"conv2d": {"filters": 6, "kernel_size": 2, "groups": 3}}, {"zero_padding2d": {"padding": [1, 2]}},
+              {"conv2d": {"filters": 4, "kernel_size": 3, "groups": 2, "activation": "relu"}}, {"layer_normalization": {}})",
+          R"({"conv2d": {"filters": 32, "kernel_size": 1}}, {"reshape": {"target_shape": [8, -1, 16]}}, {"average_pooling2d": {}},
+              {"conv2d": {"filters": 16, "kernel_size": 1}}, {"reshape": {"target_shape": [6, 4, 16]}},
+              {"conv2d": {"filters": 3, "kernel_size": 2}})",
+      }) {
+    ExpectRight(*device_, GetParam(), 3, {{8, 6, 3}, absl::StrCat(layers, ",", kHead)});
+  }
+}
+
+TEST_P(BackendSuite, GraphsOfSeveralInputsPassTheGradientCheck) {
+  const std::vector<Input> others = {{"bytes", {3}, ElementType::kUint8},
+                                     {"ids", {4}, ElementType::kInt32, 0, 7},
+                                     {"counts", {8}, ElementType::kInt32}};
+  ExpectRight(*device_, GetParam(), 1,
+              {.input = {5},
+               .layers = R"(
+      {"name": "table", "inputs": ["ids"], "embedding": {"output_dim": 35, "embeddings_initializer": "he_normal"}},
+      {"name": "vectors", "flatten": {}},
+      {"inputs": ["bytes", "counts"], "concatenate": {}}, {"name": "scaled", "rescaling": {"scale": 0.004}},
+      {"name": "all", "inputs": ["input", "vectors", "scaled", "input"], "concatenate": {}},
+      {"name": "a", "dense": {"units": 9, "activation": "relu"}},
+      {"name": "b", "inputs": ["all"], "dense": {"units": 9}}, {"name": "c", "layer_normalization": {"center": false}},
+      {"inputs": ["a", "c", "b", "a"], "add": {}},
+      {"repeat": {"count": 2, "layers": [{"name": "x", "identity": {}}, {"name": "y", "dense": {"units": 3, "activation": "tanh"}},
+                                         {"inputs": ["x", "y", "a"], "concatenate": {}}]}},
+      {"dense": {"units": 5}})",
+               .others = others});
+}
+
+TEST_P(BackendSuite, MaskedSequencesPassTheGradientCheck) {
+  const std::string words =
+      R"({"embedding": {"output_dim": 6, "mask_zero": true, "embeddings_initializer": "he_normal"}},)";
+  for (
+      const char* layers : {
+          R"({"lstm": {"units": 32}})",
+          R"({"gru": {"units": 35}})",
+          R"({"gru": {"units": 7, "return_sequences": true, "use_bias": false}}, {"dropout": {"rate": 0.2}},
+              {"lstm": {"units": 19, "return_sequences": true, "use_bias": false}})",
+          R"({"dense": {"units": 40}}, {"layer_normalization": {}}, {"global_average_pooling1d": {}})",
+          R"({"dense": {"units": 40}}, {"global_max_pooling1d": {}})",
+          R"({"residual": {"layers": [{"multi_head_attention": {"num_heads": 2, "key_dim": 3, "use_causal_mask": true}}]}})",
+          R"({"multi_head_attention": {"num_heads": 3, "key_dim": 4, "value_dim": 5, "output_shape": 7, "dropout": 0.2}})",
+      }) {
+    for (const ElementType type : {ElementType::kInt32, ElementType::kUint8}) {
+      ExpectRight(*device_, GetParam(), 1,
+                  {.layers = absl::StrCat(words, layers, ",", kHead),
+                   .others = {{"padded", {type == ElementType::kInt32 ? 5 : 1 + 2 * 17}, type, 0, 20}}});
+    }
+  }
+  ExpectRight(*device_, GetParam(), 1,
+              {.input = {3, 4},
+               .layers = R"(
+      {"inputs": ["padded"], "dense": {"units": 4, "use_bias": false}}, {"name": "value", "masking": {}},
+      {"name": "key", "inputs": ["padded_keys"], "masking": {}},
+      {"name": "seen", "inputs": ["input", "value", "key"], "multi_head_attention": {"num_heads": 2, "key_dim": 3}},
+      {"name": "either", "inputs": ["value", "key"], "add": {}},
+      {"inputs": ["either", "seen"], "concatenate": {"axis": 1}}, {"gru": {"units": 5}})",
+               .others = {{"padded", {5, 2}}, {"padded_keys", {5, 4}}}});
+}
+
+TEST_P(BackendSuite, RegularizersAndFrozenLayersPassTheGradientCheck) {
+  const std::string l2 = R"("kernel_regularizer": {"l2": 0.02})";
+  ExpectRight(*device_, GetParam(), 3,
+              {.input = {8, 6, 3},
+               .layers = absl::StrCat(R"(
+      {"trainable": false, "conv2d": {"filters": 8, "kernel_size": 1}}, {"conv2d": {"filters": 16, "kernel_size": 2}},
+      {"trainable": false, "residual": {"layers": [
+          {"conv2d": {"filters": 16, "kernel_size": 3, "padding": "same"}}, {"batch_normalization": {}},
+          {"trainable": true, "dense": {"units": 16, "bias_regularizer": {"l1": 0.1}}}, {"layer_normalization": {}}]}},
+      {"batch_normalization": {}}, {"reshape": {"target_shape": [5, -1]}},
+      {"gru": {"units": 9, "recurrent_regularizer": {"l1": 0.001, "l2": 0.1}, "bias_regularizer": {"l2": 1}}},)",
+                                      kHead),
+               .rest = l2});
+  // In tiles, the penalty counts once.
+  ExpectRight(*device_, GetParam(), 10,
+              {.input = {41, 41},
+               .layers = absl::StrCat(
+                   R"({"conv2d": {"filters": 40, "kernel_size": 2}}, {"average_pooling2d": {"pool_size": 8}},)", kHead),
+               .rows = 23,
+               .rest = R"("kernel_regularizer": {"l2": 1})"});
+}
+
+TEST_P(BackendSuite, PredictionWritesTheBatchsOutputsAndReadsNoLabels) {
+  Problem problem({{6, 5, 3},
+                   R"({"conv2d": {"filters": 16, "kernel_size": 2}}, {"batch_normalization": {}},
+      {"dropout": {"rate": 0.5}}, {"flatten": {}}, {"dense": {"units": 5, "activation": "softmax"}})",
+                   R"("sparse_categorical_crossentropy")"});
+  problem.examples.labels = nullptr;
+  Batch batch = problem.Rows(1, 4);
+  std::vector<float> found(6 * 5, -1), expected = found;
+  batch.outputs = expected.data();
+  ReferenceScore(problem.Build(Pass::kPrediction, false).graph, problem.examples, batch,
+                 std::vector<double>(problem.variables.begin(), problem.variables.end()));
+  batch.outputs = found.data();
+  Score score;
+  const auto program = device_->Compile(problem.Build(Pass::kPrediction).graph, problem.examples).value();
+  ASSERT_OK(program->Run(batch, problem.variables.data(), nullptr, [](int64_t) {}, score));
+  EXPECT_NEAR(std::accumulate(found.begin(), found.begin() + 4 * 5, 0.0), 4, 4 * GetParam().tolerance);
+  EXPECT_THAT(found, testing::Pointwise(testing::FloatNear(GetParam().tolerance), expected));
+}
+
+TEST_P(BackendSuite, AnIdOrLabelOutOfRangeIsNamed) {
+  const auto run = [&](const std::string& loss, int units, float id, float label) {
+    Problem problem({.layers = absl::StrCat(
+                         R"({"embedding": {"output_dim": 3}}, {"flatten": {}}, {"dense": {"units": )", units, "}}"),
+                     .loss = loss,
+                     .others = {{"ids", {1}, ElementType::kFloat32, 0, 9}}});
+    const Batch batch = problem.Rows(0, 6);
+    std::memcpy(&problem.features[batch.examples[2] * sizeof id], &id, sizeof id);
+    problem.labels[batch.examples[3]] = label;
+    std::vector<float> gradients(problem.variables.size());
+    Score score(ScoreSize(problem.spec));
+    return device_->Compile(problem.Build(Pass::kTraining).graph, problem.examples)
+        .value()
+        ->Run(batch, problem.variables.data(), gradients.data(), [](int64_t) {}, score);
+  };
+  EXPECT_OK(run(kFromLogits, 5, 8, 4));
+  for (const float id : {9.0F, -1.0F, 2.5F, 3e9F, NAN}) {
+    EXPECT_REFUSED(run(kFromLogits, 5, id, 0), "has input_dim 9, so ids must be whole numbers from 0 to 8");
+  }
+  EXPECT_REFUSED(run(kFromLogits, 5, 0, 5), "the label 5, but the model has 5 outputs");
+  EXPECT_REFUSED(run(R"({"type": "binary_crossentropy", "from_logits": true})", 1, 0, -1), "the label -1, but");
+}
+
 TEST_P(BackendSuite, SlotsSumToTheirBatchWithTheSameDropout) {
   const Problem problem({{40}, absl::StrCat(R"({"dense": {"units": 64}}, {"dropout": {"rate": 0.5}},)", kHead)});
   const auto program = device_->Compile(problem.Build(Pass::kTraining).graph, problem.examples).value();
@@ -245,7 +450,9 @@ TEST_P(BackendSuite, GradientsAreFinalWhenAnnounced) {
   const Problem problem(
       {{5, 5},
        absl::StrCat(
-           R"({"conv2d": {"filters": 4, "kernel_size": 2}}, {"batch_normalization": {}}, {"dense": {"units": 3}},)",
+           R"({"conv2d": {"filters": 4, "kernel_size": 2}}, {"batch_normalization": {}}, {"dense": {"units": 3}},
+              {"reshape": {"target_shape": [4, -1]}}, {"gru": {"units": 50, "return_sequences": true, "bias_regularizer": {"l2": 1}}},
+              {"layer_normalization": {}}, {"multi_head_attention": {"num_heads": 2, "key_dim": 3}},)",
            kHead)});
   const auto program = device_->Compile(problem.Build(Pass::kTraining).graph, problem.examples).value();
   std::vector<float> gradients(problem.variables.size()), announced = gradients;

@@ -20,8 +20,19 @@ void Compiler::Compile(const Op& op) {
   finish_ = op.finish;
   std::visit([&](const auto& kind) { Add(kind, op); }, op.kind);
   if (!finish_.DoesNothing()) AddFinish(op.out[0], op.out[0]);
-  if (const std::optional<int64_t> from = graph_.GradientsFinalAfter(op); from && part_.end == graph_.rows) {
-    steps_.Add({}, [from](const Frame& frame) { frame.ready(*from); });
+  if (part_.end < graph_.rows) return;
+  for (const Tensor& gradient : graph_.PenalizedBy(op)) {
+    AddLines(op::PenaltyGradient{FlatLines::Of(gradient.size), gradient.regularizer},
+             {{Storage::kVariable, gradient.offset}}, {{Storage::kGradient, gradient.offset}});
+  }
+  const auto is_gradient = [&](TensorId id) {
+    return id != kNoTensor && graph_.tensors[id].storage == Storage::kGradient;
+  };
+  const int64_t from = final_from_[&op - graph_.ops.data()];
+  // Moving statistics are few, and wait for the last layer's gradients.
+  if (from < announced_ && !op.Is<op::BatchNorm>() && std::ranges::any_of(op.out, is_gradient)) {
+    steps_.Add({}, [from](const Frame& frame) { frame.ready(from); });
+    announced_ = from;
   }
 }
 
@@ -52,9 +63,11 @@ Place Compiler::Plain(TensorId id) {
   return dnn_.In(nullptr, CopiesOf(id)).place;
 }
 
-Stored Compiler::Blocked(TensorId id) {
+Stored Compiler::Blocked(TensorId id, int channels) {
   const Stored stored = CopiesOf(id)[0];
-  return stored.format && ChannelBlock(*stored.format) == 0 ? dnn_.In(nullptr, CopiesOf(id)) : stored;
+  // A reshaped image has other channels than its format.
+  const bool readable = !stored.format || (ChannelBlock(*stored.format) != 0 && ChannelsOf(*stored.format) == channels);
+  return readable ? stored : dnn_.In(nullptr, CopiesOf(id));
 }
 
 Place Compiler::New(TensorId id) {

@@ -11,7 +11,12 @@ namespace halyard::cpu {
 class Compiler {
  public:
   Compiler(const Graph& graph, const Examples& examples, StepList& steps, int threads)
-      : graph_(graph), examples_(examples), tiling_(graph, threads), steps_(steps), dnn_(steps) {}
+      : graph_(graph),
+        examples_(examples),
+        final_from_(graph.FinalFrom()),
+        tiling_(graph, threads),
+        steps_(steps),
+        dnn_(steps) {}
 
   void Compile();
 
@@ -19,16 +24,27 @@ class Compiler {
   void Compile(const Op& op);
 
   // In row_ops.cc.
-  void Add(const op::LoadFeatures&, const Op& op);
+  void Add(const op::LoadFeatures& input, const Op& op);
   void Add(const op::Elementwise&, const Op& op);
   void Add(const op::ShiftChannels& shift, const Op& op);
   void Add(const op::Softmax& softmax, const Op& op);
   void Add(const op::SoftmaxGradient& softmax, const Op& op);
+  // In output_ops.cc.
   void Add(const op::Loss& loss, const Op& op);
+  void Add(const op::Output&, const Op& op);
+  // In portable_ops.cc.
+  void Add(const PortableOp& kind, const Op& op);
+  void AddLines(const PortableOp& op, const std::vector<Place>& in, const std::vector<Place>& out);
   // In product_ops.cc.
   void Add(const op::Dense& product, const Op& op);
   void Add(const op::DenseInputGradient& product, const Op& op);
   void Add(const op::DenseKernelGradient& product, const Op& op);
+  void Add(const op::BiasGradient& matrix, const Op& op);
+  void Add(const op::Products& products, const Op& op);
+  void AddBiasGradient(const op::BiasGradient& matrix, Place dy, Place dbias);
+  // In recurrent_ops.cc.
+  void Add(const op::Gru& gru, const Op& op);
+  void Add(const op::GruGradient& gru, const Op& op);
   void Add(const op::Lstm& lstm, const Op& op);
   void Add(const op::LstmGradient& lstm, const Op& op);
   // In image_ops.cc.
@@ -53,8 +69,8 @@ class Compiler {
   Copies& CopiesOf(TensorId id);
   // An operand, in the graph's order.
   Place Plain(TensorId id);
-  // An operand as it is stored if kernels can read that, and otherwise in the graph's order.
-  Stored Blocked(TensorId id);
+  // An image of so many channels: as it is stored if kernels can read that, and otherwise in the graph's order.
+  Stored Blocked(TensorId id, int channels);
   static int BlockOf(const Stored& image, int channels) {
     return image.format ? ChannelBlock(*image.format) : channels;
   }
@@ -63,6 +79,7 @@ class Compiler {
   Place New(TensorId id);
   // Room for a result that is stored like another tensor.
   Place NewLike(TensorId id, Stored model);
+  Place NewFloats(int64_t count) { return steps_.NewBuffer(count * sizeof(float)); }
   Place NewNotes(TensorId id) { return NewLike(id, {.floats = graph_.tensors[id].size * rows_ / graph_.rows}); }
 
   // True if the op's Finish is a ReLU alone, which the caller then applies.
@@ -72,6 +89,8 @@ class Compiler {
 
   const Graph& graph_;
   const Examples& examples_;
+  const std::vector<int64_t> final_from_;
+  int64_t announced_ = INT64_MAX;
   const Tiling tiling_;
   StepList& steps_;
   OneDnn dnn_;

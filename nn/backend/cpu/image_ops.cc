@@ -27,7 +27,7 @@ void Compiler::Add(const op::ConvKernelGradient& window, const Op& op) {
 
 // Pooling reads a convolution's format as it is and writes the graph's, which saves reordering the larger image.
 void Compiler::Add(const op::MaxPool& window, const Op& op) {
-  const Stored x = Blocked(op.in[0]);
+  const Stored x = Blocked(op.in[0], window.in_channels);
   pooled_from_[{op.out[1], part_.begin}] = x;
   const int block = BlockOf(x, window.in_channels);
   const Place y = New(op.out[0]);
@@ -59,7 +59,7 @@ void Compiler::Add(const op::MaxPoolGradient& window, const Op& op) {
 }
 
 void Compiler::Add(const op::AveragePool& window, const Op& op) {
-  const Stored x = Blocked(op.in[0]);
+  const Stored x = Blocked(op.in[0], window.in_channels);
   const Place y = New(op.out[0]);
   steps_.AddLoop({x.place, y}, rows_, x.floats,
                  [=, block = BlockOf(x, window.in_channels), large = x.floats / rows_, small = WidthOf(op.out[0])](

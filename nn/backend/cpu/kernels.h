@@ -16,7 +16,12 @@ void BytesToFloats(const uint8_t* in, float* out, int64_t count);
 // The functions of row_math.h, for one row.
 void Softmax(const float* x, int width, float* y);
 void SoftmaxGradient(const float* dy, const float* y, int width, float* dx);
-void Loss(LossKind kind, const float* x, const float* label, int width, float scale, float* dx, RowScore& score);
+
+// ScoreRow of loss_math.h.
+void Loss(const Objective& objective, const LossRow& row);
+
+// Lines [begin, end) of a portable op.
+void RunLines(const PortableOp& op, const Operands<float>& operands, int64_t begin, int64_t end);
 
 void AddInto(const float* share, float* sum, int64_t count);
 

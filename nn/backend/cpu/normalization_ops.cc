@@ -74,15 +74,12 @@ class Pass {
   Place x_, dy_, sums_, maps_;
 };
 
-// A convolution's format may be read only if its channels are the ones to normalize.
-bool Suits(const Stored& x, const Normalization& norm) { return !x.format || ChannelsOf(*x.format) == norm.channels; }
-
 float Or(const float* values, int channel, float absent) { return values != nullptr ? values[channel] : absent; }
 
 }  // namespace
 
 void Compiler::Add(const op::BatchNorm& norm, const Op& op) {
-  const Stored x = Suits(Blocked(op.in[0]), norm) ? Blocked(op.in[0]) : dnn_.In(nullptr, CopiesOf(op.in[0]));
+  const Stored x = Blocked(op.in[0], norm.channels);
   const int block = BlockOf(x, norm.channels);
   const Pass pass(steps_, {norm.pixels, RoundUp(norm.channels, block), block}, rows_, x.place, {});
   const Place gamma = Plain(op.in[1]), beta = Plain(op.in[2]), mean = Plain(op.in[3]), variance = Plain(op.in[4]);
@@ -110,7 +107,7 @@ void Compiler::Add(const op::BatchNorm& norm, const Op& op) {
 }
 
 void Compiler::Add(const op::BatchNormGradient& norm, const Op& op) {
-  const Stored x = Suits(Blocked(op.in[1]), norm) ? Blocked(op.in[1]) : dnn_.In(nullptr, CopiesOf(op.in[1]));
+  const Stored x = Blocked(op.in[1], norm.channels);
   const int block = BlockOf(x, norm.channels);
   const Place dy = dnn_.In(x.format, CopiesOf(op.in[0])).place;
   const Pass pass(steps_, {norm.pixels, RoundUp(norm.channels, block), block}, rows_, x.place, dy);

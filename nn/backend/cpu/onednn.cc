@@ -86,20 +86,26 @@ Stored NewImage(StepList& steps, const Desc& image) {
   return {steps.NewBuffer(image.get_size()), FormatOf(image), static_cast<int64_t>(image.get_size() / sizeof(float))};
 }
 
+Dims KernelDims(const Window& w) {
+  Dims dims = {w.out_channels / w.groups, w.in_channels / w.groups, w.y.size, w.x.size};
+  if (w.groups > 1) dims.insert(dims.begin(), w.groups);
+  return dims;
+}
+
 // A convolution's operands, with their formats left to oneDNN.
 struct Convolution {
   Convolution(int rows, const Window& w, bool has_bias)
       : x(Floats({rows, w.in_channels, w.y.in, w.x.in}, Tag::any)),
         y(Floats({rows, w.out_channels, w.y.out, w.x.out}, Tag::any)),
-        kernel(Floats({w.out_channels, w.in_channels, w.y.size, w.x.size}, Tag::any)),
-        keras_kernel(Floats(kernel.dims(), Tag::hwio)),
+        kernel(Floats(KernelDims(w), Tag::any)),
+        keras_kernel(Floats(kernel.dims(), w.groups > 1 ? Tag::hwigo : Tag::hwio)),
         bias(has_bias ? Floats({w.out_channels}, Tag::x) : Desc()),
         strides{w.y.stride, w.x.stride},
         before{w.y.pad_before, w.x.pad_before},
         after{w.y.pad_after, w.x.pad_after},
         // A fixed rule, not a timing, so that runs are repeatable. Winograd's transforms pay for themselves from two
         // blocks of 16 channels up, given enough 4 x 4 tiles.
-        suits_winograd(w.y.size == 3 && w.x.size == 3 && strides == Dims{1, 1} && w.in_channels > 16 &&
+        suits_winograd(w.groups == 1 && w.y.size == 3 && w.x.size == 3 && strides == Dims{1, 1} && w.in_channels > 16 &&
                        w.out_channels > 16 && std::min(w.y.out, w.x.out) >= 7 &&
                        int64_t{rows} * w.y.out * w.x.out >= 1024) {}
 
@@ -173,6 +179,14 @@ void OneDnn::DenseInputGradient(const Product& product, Place dy, Place kernel, 
 
 void OneDnn::DenseKernelGradient(const Product& product, Place x, Place dy, Place dkernel) {
   AddProduct(steps_, {product.in, product.rows, product.out}, x, Tag::ba, dy, Tag::ab, dkernel);
+}
+
+void OneDnn::Products(const op::Products& size, Place left, Place right, Place out) {
+  const Desc a = Floats({size.count, size.rows, size.in}, size.transpose_a ? Tag::acb : Tag::abc);
+  const Desc b = Floats({size.count, size.in, size.out}, size.transpose_b ? Tag::acb : Tag::abc);
+  const Desc c = Floats({size.count, size.rows, size.out}, Tag::abc);
+  AddPrimitive<dnnl::matmul>(steps_, {{a, b, c}, Attributes(), Engine()},
+                             {{DNNL_ARG_SRC, a, left}, {DNNL_ARG_WEIGHTS, b, right}, {DNNL_ARG_DST, c, out}});
 }
 
 Stored OneDnn::Conv(int rows, const Window& window, Copies& x, Place kernel, Place bias, bool relu) {

@@ -43,6 +43,8 @@ class OneDnn {
   void DenseInputGradient(const Product& product, Place dy, Place kernel, Place dx);
   void DenseKernelGradient(const Product& product, Place x, Place dy, Place dkernel);
 
+  void Products(const op::Products& products, Place a, Place b, Place c);
+
   // The first two return a new tensor in the format that suits them.
   Stored Conv(int rows, const Window& window, Copies& x, Place kernel, Place bias, bool relu);
   Stored ConvInputGradient(int rows, const Window& window, Copies& dy, Place kernel);

@@ -57,9 +57,7 @@ void OneSoftmaxGradient(const float* dy, const float* y, int width, float* dx) {
   SoftmaxGradientRow(OneThread(), dy, y, width, dx);
 }
 
-void OneLoss(LossKind kind, const float* x, const float* label, int width, float scale, float* dx, RowScore& score) {
-  score = LossRow(OneThread(), kind, x, label, width, scale, dx);
-}
+void OneLoss(const Objective& objective, const LossRow& row) { ScoreRow(OneThread(), objective, row); }
 
 void Accumulate(const float* share, float* sum, int64_t count) {
 #pragma omp simd
@@ -127,9 +125,7 @@ void SoftmaxGradient(const float* dy, const float* y, int width, float* dx) {
 }
 
 HWY_EXPORT(OneLoss);
-void Loss(LossKind kind, const float* x, const float* label, int width, float scale, float* dx, RowScore& score) {
-  HWY_DYNAMIC_DISPATCH(OneLoss)(kind, x, label, width, scale, dx, score);
-}
+void Loss(const Objective& objective, const LossRow& row) { HWY_DYNAMIC_DISPATCH(OneLoss)(objective, row); }
 
 HWY_EXPORT(Accumulate);
 void AddInto(const float* share, float* sum, int64_t count) { HWY_DYNAMIC_DISPATCH(Accumulate)(share, sum, count); }

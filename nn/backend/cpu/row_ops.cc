@@ -6,12 +6,12 @@
 
 namespace halyard::cpu {
 
-void Compiler::Add(const op::LoadFeatures&, const Op& op) {
+void Compiler::Add(const op::LoadFeatures& input, const Op& op) {
   const Place x = New(op.out[0]);
   const int64_t width = WidthOf(op.out[0]);
   const int64_t row_bytes = examples_.row_bytes;
-  const auto* features = static_cast<const uint8_t*>(examples_.features);
-  const bool bytes = examples_.inputs[0].type == ElementType::kUint8;
+  const int64_t bytes = width * ElementBytes(input.type);
+  const auto* features = static_cast<const uint8_t*>(examples_.features) + input.offset;
   steps_.AddLoop({x}, rows_, rows_ * width, [=](const Frame& frame, int64_t begin, int64_t end) {
     constexpr int64_t kRowsAhead = 2;
     constexpr int64_t kBytesAhead = 1024;
@@ -19,15 +19,17 @@ void Compiler::Add(const op::LoadFeatures&, const Op& op) {
     float* out = frame[x] + begin * width;
     for (int64_t row = begin; row < end; ++row, out += width) {
       // Shuffled rows are cache misses that the processor cannot foresee.
-      for (int64_t at = 0; row + kRowsAhead < chosen.size() && at < std::min(row_bytes, kBytesAhead); at += 64) {
+      for (int64_t at = 0; row + kRowsAhead < chosen.size() && at < std::min(bytes, kBytesAhead); at += 64) {
         __builtin_prefetch(features + chosen[row + kRowsAhead] * row_bytes + at);
       }
       if (row >= chosen.size()) {
         std::fill_n(out, width, 0.0F);
-      } else if (bytes) {
+      } else if (input.type == ElementType::kUint8) {
         BytesToFloats(features + chosen[row] * row_bytes, out, width);
+      } else if (input.type == ElementType::kInt32) {
+        std::copy_n(reinterpret_cast<const int32_t*>(features + chosen[row] * row_bytes), width, out);
       } else {
-        std::memcpy(out, features + chosen[row] * row_bytes, row_bytes);
+        std::memcpy(out, features + chosen[row] * row_bytes, bytes);
       }
     }
   });
@@ -73,36 +75,6 @@ void Compiler::Add(const op::SoftmaxGradient& softmax, const Op& op) {
                      SoftmaxGradient(frame[dy] + at, frame[y] + at, width, frame[dx] + at);
                    }
                  });
-}
-
-void Compiler::Add(const op::Loss& loss, const Op& op) {
-  const Place x = Plain(op.in[0]);
-  const Place dx = New(op.out[0]);
-  const Place scores = steps_.NewBuffer(rows_ * sizeof(RowScore));
-  const int64_t width = loss.width;
-  steps_.AddLoop({x, dx, scores}, rows_, rows_ * width,
-                 [=, labels = examples_.labels, label_width = examples_.label_width](const Frame& frame, int64_t begin,
-                                                                                     int64_t end) {
-                   const Batch& batch = frame.batch;
-                   const int64_t filled = std::clamp<int64_t>(batch.examples.size(), begin, end);
-                   const float* outputs = frame[x];
-                   float* gradients = frame[dx];
-                   auto* results = reinterpret_cast<RowScore*>(frame[scores]);
-                   for (int64_t row = begin; row < filled; ++row) {
-                     Loss(loss.kind, outputs + row * width, labels + batch.examples[row] * label_width, width,
-                          batch.gradient_scale, gradients + row * width, results[row]);
-                   }
-                   std::fill(gradients + filled * width, gradients + end * width, 0.0F);
-                 });
-  steps_.Add({scores}, [=](Frame& frame) {
-    double loss = 0;
-    for (const RowScore& row : std::span(reinterpret_cast<RowScore*>(frame[scores]), frame.batch.examples.size())) {
-      loss += row.loss;
-      frame.score.sums[2] += row.correct;
-    }
-    frame.score.examples() += frame.batch.examples.size();
-    frame.score.loss() += static_cast<float>(loss);
-  });
 }
 
 }  // namespace halyard::cpu

@@ -13,6 +13,11 @@ float* Frame::operator[](Place place) const {
   return (place.storage == Storage::kGradient ? gradients : const_cast<float*>(variables)) + place.at;
 }
 
+void Frame::Fail(const absl::Status& failure) const {
+#pragma omp critical
+  status.Update(failure);
+}
+
 void StepList::Add(const std::vector<Place>& uses, std::function<void(Frame&)> step) {
   for (const Place place : uses) {
     if (place.exists() && place.storage == Storage::kActivation) plan_.Use(place.at, steps_.size());

@@ -30,7 +30,10 @@ struct Frame {
   const Mapping& arena;
   const ArenaPlan& plan;
   Score& score;
-  absl::Status status;
+  // Loops on several threads set it through Fail.
+  mutable absl::Status status;
+
+  void Fail(const absl::Status& failure) const;
 
   // Null for an absent operand. Variables are for reading only.
   float* operator[](Place place) const;

@@ -40,6 +40,8 @@ class Card {
 };
 
 inline int64_t FeatureBytes(const Examples& examples) { return examples.row_bytes; }
-inline int64_t LabelBytes(const Examples& examples) { return examples.label_width * sizeof(float); }
+inline int64_t LabelBytes(const Examples& examples) {
+  return examples.labels != nullptr ? examples.label_width * sizeof(float) : 0;
+}
 
 }  // namespace halyard::cuda

@@ -38,21 +38,15 @@ void Compiler::Compile() {
   for (const Tensor& tensor : graph_.tensors) {
     announced = std::max(announced, tensor.storage == Storage::kGradient ? tensor.offset + tensor.size : 0);
   }
-  std::optional<int64_t> final_from;
+  const std::vector<int64_t> final_from = graph_.FinalFrom(/*or_reads=*/true);
   for (const Op& op : graph_.ops) {
-    // A layer's variables are read until its input's gradient is done, which is just before the next layer's turn.
-    const bool reads_variables = std::ranges::any_of(op.in, [&](TensorId id) {
-      return id != kNoTensor && graph_.tensors[id].storage == Storage::kVariable && final_from &&
-             graph_.tensors[id].offset >= *final_from;
-    });
-    if (final_from && !reads_variables && announced - *final_from >= kLeastMilestoneFloats && *final_from > 0) {
-      list_.AddMilestone(announced = *final_from);
-    }
-    tail_ = {PlainTail(SizeOf(op.out[0])), Of(op.finish.addend), Of(op.finish.gate)};
+    tail_ = {op.out[0] != kNoTensor ? PlainTail(SizeOf(op.out[0])) : Tail(), Of(op.finish.addend), Of(op.finish.gate)};
     tail_.tail.finish = op.finish;
     std::visit([&](const auto& kind) { Add(kind, op); }, op.kind);
     ApplyOrHandOn(op, &op == &graph_.ops.back() ? nullptr : &op + 1);
-    if (const std::optional<int64_t> from = graph_.GradientsFinalAfter(op)) final_from = from;
+    AddPenaltyGradients(op);
+    const int64_t from = final_from[&op - graph_.ops.data()];
+    if (from > 0 && announced - from >= kLeastMilestoneFloats) list_.AddMilestone(announced = from);
   }
 }
 
@@ -101,9 +95,10 @@ void Compiler::ClearTotals() {
   for (const Op& op : graph_.ops) {
     if (const Normalization* norm = op.As<Normalization>()) channels += norm->channels;
     const bool sums_bias = op.Is<op::DenseKernelGradient>() || op.Is<op::ConvKernelGradient>();
+    if (op.Is<op::BiasGradient>()) channels += SizeOf(op.out[0]);
     if (sums_bias && op.out[1] != kNoTensor) channels += SizeOf(op.out[1]);
   }
-  if (channels == 0 || graph_.ops.back().Is<op::Loss>()) return;
+  if (channels == 0 || graph_.pass != Pass::kTraining) return;
   const int64_t count = 2 * kTotalCopies * channels;
   totals_ = list_.NewLastingBuffer(count * sizeof(double));
   list_.Add({}, [count, totals = totals_](const Lane& lane) { Clear(lane, lane.As<double>(totals), count); });
@@ -118,6 +113,8 @@ Compiler::PendingSums Compiler::SumsForNextOp(const Op& op, int channels) {
   const Op& next = (&op)[1];
   const Normalization* norm = next.As<Normalization>();
   if (norm == nullptr || norm->channels != channels || next.in[0] != op.out[0] || !totals_.exists()) return {};
+  // A frozen layer uses its moving statistics.
+  if (next.Is<op::BatchNorm>() && next.out[2] == kNoTensor) return {};
   // A convolution's output is near enough to zero to need no pivot.
   return taken_sums_ = next.Is<op::BatchNorm>() ? NewSums(channels) : NewSums(channels, Of(next.in[1]), Of(next.in[2]));
 }

@@ -39,7 +39,7 @@ class Compiler {
   using TailedStep = std::function<void(const Lane&, const Tail&, void* out)>;
 
   // In map_ops.cc.
-  void Add(const op::LoadFeatures&, const Op& op);
+  void Add(const op::LoadFeatures& input, const Op& op);
   void Add(const op::Elementwise&, const Op& op);
   void Add(const op::ShiftChannels& shift, const Op& op);
   void Add(const op::MaxPool& window, const Op& op);
@@ -51,17 +51,25 @@ class Compiler {
   void Add(const op::Softmax& softmax, const Op& op);
   void Add(const op::SoftmaxGradient& softmax, const Op& op);
   void Add(const op::Loss& loss, const Op& op);
+  void Add(const op::Output&, const Op& op);
+  void Add(const PortableOp& kind, const Op& op);
+  void AddLines(const PortableOp& op, const std::vector<Operand>& in, const std::vector<Operand>& out);
+  void AddPenaltyGradients(const Op& op);
   // In product_ops.cc.
   void Add(const op::Dense& product, const Op& op);
   void Add(const op::DenseInputGradient& product, const Op& op);
   void Add(const op::DenseKernelGradient& product, const Op& op);
+  void Add(const op::BiasGradient&, const Op& op);
+  void Add(const op::Products& products, const Op& op);
+  void Add(const op::Gru& gru, const Op& op);
+  void Add(const op::GruGradient& gru, const Op& op);
   void Add(const op::Lstm& lstm, const Op& op);
   void Add(const op::LstmGradient& lstm, const Op& op);
   void AddProduct(const Multiplication& product, Operand a, Operand b, Operand bias, Operand c, bool branch = false);
   bool FusesProduct(const Recurrence& lstm) const;
   template <typename LaunchStep>
   void AddRecurrence(const Recurrence& lstm, bool forward, Operand recurrent, Operand gates, Operand cells,
-                     const std::vector<Operand>& uses, const LaunchStep& launch);
+                     Operand mask, const std::vector<Operand>& uses, const LaunchStep& launch);
   // In convolution_ops.cc.
   void Add(const op::Conv& window, const Op& op);
   void Add(const op::ConvInputGradient& window, const Op& op);
@@ -98,8 +106,10 @@ class Compiler {
   Card& card_;
   LaunchList& list_;
   std::vector<Operand> buffers_;
-  // Variables in their prepared forms, by KernelForms::by_input, and convolutions' inputs with padded channels.
+  // Variables in their prepared forms, by KernelForms::by_input.
   std::map<std::pair<TensorId, bool>, Operand> prepared_;
+  // Convolutions' inputs with padded channels, by the channels that they were read as.
+  std::map<std::pair<TensorId, int>, Operand> padded_;
   Operand totals_;
   int64_t totals_used_ = 0;
   // Of the current op's result; and what the op before left to this one, or did for it.

@@ -5,15 +5,18 @@ namespace {
 
 // Tensor cores want channels in eights. A first layer's one or three are padded with zeros.
 Window Padded(Window window) {
-  window.in_channels = std::max(window.in_channels, 8);
+  if (window.groups == 1) window.in_channels = std::max(window.in_channels, 8);
   return window;
 }
 
-int64_t KernelValues(const Window& w) { return int64_t{w.y.size} * w.x.size * w.in_channels * w.out_channels; }
+int64_t KernelValues(const Window& w) {
+  return int64_t{w.y.size} * w.x.size * (w.in_channels / w.groups) * w.out_channels;
+}
 int64_t InputValues(int rows, const Window& w) { return int64_t{rows} * w.y.in * w.x.in * w.in_channels; }
 
 KernelForms FormsOf(const Window& w, bool by_input = false) {
-  return {nullptr, nullptr, w.y.size * w.x.size, w.in_channels, Padded(w).in_channels, w.out_channels, by_input};
+  return {nullptr,        nullptr, w.y.size * w.x.size, w.in_channels / w.groups, Padded(w).in_channels / w.groups,
+          w.out_channels, by_input};
 }
 
 }  // namespace
@@ -25,7 +28,7 @@ bool Compiler::UsesOwnKernel(const Window& unpadded, Unknown unknown) const {
   const bool backward = unknown == Unknown::kInput;
   const int read = backward ? w.out_channels : w.in_channels;
   const int written = backward ? w.in_channels : w.out_channels;
-  return precision_ != GpuPrecision::kExact && read % 8 == 0 && written % 16 == 0 &&
+  return precision_ != GpuPrecision::kExact && w.groups == 1 && read % 8 == 0 && written % 16 == 0 &&
          int64_t{read} * written <= kMostChannelPairs &&
          BytesFor(int64_t{w.y.size} * w.x.size * read) <= 16 * kMostKernelChunks &&
          (!backward || std::max(w.y.stride, w.x.stride) <= 2);
@@ -59,7 +62,7 @@ void Compiler::PrepareKernels() {
 Operand Compiler::PaddedInput(const Window& window, TensorId x) {
   const op::ShiftChannels widen = {window.in_channels, Padded(window).in_channels, 0};
   if (widen.in_channels == widen.out_channels) return Of(x);
-  Operand& padded = prepared_[{x, false}];
+  Operand& padded = padded_[{x, window.in_channels}];
   if (!padded.exists()) {
     const Tail tail = PlainTail(InputValues(graph_.rows, Padded(window)));
     padded = list_.NewBuffer(BytesFor(tail.size));

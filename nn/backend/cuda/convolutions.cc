@@ -106,7 +106,8 @@ Description Problem(cudnnHandle_t handle, int rows, const Window& w, Unknown unk
   const Description operation =
       Description(names.operation)
           .Refer(names.input, ChannelsLast(kInputId, type, rows, w.y.in, w.x.in, w.in_channels))
-          .Refer(names.kernel, ChannelsLast(kKernelId, type, w.out_channels, w.y.size, w.x.size, w.in_channels))
+          .Refer(names.kernel,
+                 ChannelsLast(kKernelId, type, w.out_channels, w.y.size, w.x.size, w.in_channels / w.groups))
           .Refer(names.output, ChannelsLast(kOutputId, type, rows, w.y.out, w.x.out, w.out_channels))
           .Refer(names.convolution, convolution)
           .Set(names.alpha, CUDNN_TYPE_FLOAT, {1.0F})
@@ -175,7 +176,8 @@ std::optional<ConvolutionPlan> TryToPlan(cudnnHandle_t handle, const Description
 }  // namespace
 
 const ConvolutionPlan& Cudnn::Plan(int rows, const Window& w, Unknown unknown, GpuPrecision precision) {
-  std::vector<int> key = {rows, w.in_channels, w.out_channels, static_cast<int>(unknown), static_cast<int>(precision)};
+  std::vector<int> key = {
+      rows, w.in_channels, w.out_channels, w.groups, static_cast<int>(unknown), static_cast<int>(precision)};
   for (const Slide& s : {w.y, w.x}) key.insert(key.end(), {s.in, s.size, s.stride, s.pad_before, s.pad_after});
   if (const auto kept = plans_.find(key); kept != plans_.end()) return kept->second;
   if (!handle_) {

@@ -16,7 +16,8 @@ namespace halyard::cuda {
 // Which of a convolution's three operands to compute, or the gradient of, from the other two.
 enum class Unknown { kOutput, kInput, kKernel };
 
-// Images are in the graph's order, and the kernel is [out, y, x, in]. All have the activations' type.
+// Images are in the graph's order, and the kernel is [out, y, x, in / groups], from which cuDNN infers the groups. All
+// have the activations' type.
 struct ConvolutionPlan {
   int64_t workspace_bytes = 0;
   std::function<void(cudaStream_t, void* input, void* kernel, void* output, void* workspace)> launch;

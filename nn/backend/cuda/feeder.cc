@@ -9,6 +9,7 @@ namespace {
 
 constexpr int64_t kMostTableBytes = 32 << 20;
 constexpr int64_t kAlignment = 256;
+constexpr int64_t kFaultDoubles = sizeof(Faults) / sizeof(double);
 
 std::shared_ptr<std::byte> HostMemory(int64_t bytes, bool pinned) {
   if (!pinned) return {new std::byte[bytes](), std::default_delete<std::byte[]>()};
@@ -19,13 +20,19 @@ std::shared_ptr<std::byte> HostMemory(int64_t bytes, bool pinned) {
 
 }  // namespace
 
-Feeder::Feeder(const Examples& examples, std::shared_ptr<const DeviceExamples> copy, int rows, int lanes,
+Feeder::Feeder(const Graph& graph, const Examples& examples, std::shared_ptr<const DeviceExamples> copy, int lanes,
                int most_rounds)
     : examples_(examples),
       copy_(std::move(copy)),
-      rows_(rows),
+      rows_(graph.rows),
       lanes_(lanes),
       done_(NewEvent(/*spin=*/most_rounds == 1)) {
+  const int rows = rows_;
+  for (const Op& op : graph.ops) {
+    if (const auto* objective = op.As<Objective>()) score_size_ = objective->score_size;
+    if (op.Is<op::Output>()) output_width_ = graph.tensors[op.in[0]].size / rows;
+  }
+  outputs_ = DeviceMemory(rows * output_width_ * sizeof(float));
   const int64_t label_bytes = copy_ ? 0 : LabelBytes(examples);
   const int64_t feature_bytes = copy_ ? 0 : FeatureBytes(examples);
   capacity_ = std::clamp<int64_t>(
@@ -38,12 +45,13 @@ Feeder::Feeder(const Examples& examples, std::shared_ptr<const DeviceExamples> c
   const int64_t bytes = features_at_ + batches * rows * feature_bytes;
   host_table_ = HostMemory(bytes, /*pinned=*/!copy_);
   table_ = DeviceMemory(bytes);
-  scores_ = DeviceMemory(batches * sizeof(DeviceScore));
+  scores_ = DeviceMemory((kFaultDoubles + batches * score_size_) * sizeof(double));
   *reinterpret_cast<const DeviceBatch**>(host_table_.get()) = table_.get<DeviceBatch>(batches_at_);
 }
 
 DeviceBatch Feeder::Describe(const Work& work, int64_t index) {
   const std::span<const uint32_t> chosen = work.batch.examples;
+  host_outputs_ = work.batch.outputs;
   const int64_t first_row = index * rows_;
   uint32_t* numbers = reinterpret_cast<uint32_t*>(host_table_.get() + numbers_at_) + first_row;
   if (copy_) {
@@ -51,7 +59,7 @@ DeviceBatch Feeder::Describe(const Work& work, int64_t index) {
   } else {
     std::iota(numbers, numbers + chosen.size(), first_row);
     const auto gather = [&](const void* from, int64_t bytes, int64_t at) {
-      for (size_t row = 0; row < chosen.size(); ++row) {
+      for (size_t row = 0; row < chosen.size() && bytes > 0; ++row) {
         std::memcpy(host_table_.get() + at + (first_row + row) * bytes,
                     static_cast<const std::byte*>(from) + chosen[row] * bytes, bytes);
       }
@@ -62,7 +70,10 @@ DeviceBatch Feeder::Describe(const Work& work, int64_t index) {
   return {.features = copy_ ? copy_->features.get() : table_.get(features_at_),
           .labels = copy_ ? copy_->labels.get<float>() : table_.get<float>(labels_at_),
           .examples = table_.get<uint32_t>(numbers_at_) + first_row,
-          .score = scores_.get<DeviceScore>() + index,
+          .score = scores_.get<double>() + kFaultDoubles + index * score_size_,
+          .faults = scores_.get<Faults>(),
+          .outputs = outputs_.get<float>(),
+          .row_bytes = examples_.row_bytes,
           .epoch_key = work.batch.epoch_key,
           .first_position = work.batch.first_position,
           .rows = static_cast<int>(chosen.size()),
@@ -90,14 +101,19 @@ absl::Status Feeder::Collect(ScoreSink sink) {
   const std::vector<int> rows = std::exchange(rows_sent_, {});
   if (rows.empty()) return absl::OkStatus();
   Check(cudaEventSynchronize(done_.get()));
-  std::vector<DeviceScore> scores(rows.size());
-  CopyNow(scores.data(), scores_.get(), scores.size() * sizeof(DeviceScore));
-  Score score;
+  std::vector<double> sums(kFaultDoubles + rows.size() * score_size_);
+  CopyNow(sums.data(), scores_.get(), sums.size() * sizeof(double));
+  Faults faults;
+  std::memcpy(static_cast<void*>(&faults), sums.data(), sizeof faults);
+  RETURN_IF_ERROR(CheckFaults(faults));
+  if (output_width_ > 0) {
+    CopyNow(host_outputs_, outputs_.get(), rows[0] * output_width_ * sizeof(float));
+    return absl::OkStatus();
+  }
+  Score score(score_size_);
   for (size_t i = 0; i < rows.size(); ++i) {
-    score.sums = {static_cast<double>(rows[i]), scores[i].loss, static_cast<double>(scores[i].correct)};
-    if (rows[i] > 0) {
-      RETURN_IF_ERROR(sink(first_round_ + i / lanes_, i % lanes_, score));
-    }
+    std::copy_n(&sums[kFaultDoubles + i * score_size_], score_size_, score.sums.begin());
+    if (rows[i] > 0) RETURN_IF_ERROR(sink(first_round_ + i / lanes_, i % lanes_, score));
   }
   return absl::OkStatus();
 }

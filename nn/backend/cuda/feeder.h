@@ -12,7 +12,8 @@ namespace halyard::cuda {
 class Feeder {
  public:
   // `copy` may be null.
-  Feeder(const Examples& examples, std::shared_ptr<const DeviceExamples> copy, int rows, int lanes, int most_rounds);
+  Feeder(const Graph& graph, const Examples& examples, std::shared_ptr<const DeviceExamples> copy, int lanes,
+         int most_rounds);
 
   int capacity() const { return capacity_; }
 
@@ -38,7 +39,13 @@ class Feeder {
   // Pinning stalls the whole card, so it is only for tables that hold examples.
   std::shared_ptr<std::byte> host_table_;
   DeviceMemory table_;
+  // Faults, which stay once they are set, and then each batch's sums.
   DeviceMemory scores_;
+  int score_size_ = 2;
+  // A prediction's one batch, and where it goes.
+  DeviceMemory outputs_;
+  int64_t output_width_ = 0;
+  float* host_outputs_ = nullptr;
   const Stream copies_ = NewStream();
   const Event done_;
   int64_t first_round_ = 0;

@@ -18,7 +18,7 @@ class HostProgram : public Program {
   HostProgram(Card& card, GpuPrecision precision, const Graph& graph, const Examples& examples)
       : ordinal_(card.ordinal()), variables_(FlatSize(graph), precision) {
     RoundGraph::Options options;
-    if (!graph.ops.back().Is<op::Loss>()) {
+    if (graph.pass == Pass::kTraining) {
       options.after_gradients = [this](const Launch& launch, const float*, int64_t begin, int64_t end) {
         const Part& part = parts_.emplace_back(Part{begin, end});
         Check(cudaEventRecordWithFlags(part.computed.get(), launch.stream, cudaEventRecordExternal));
@@ -29,17 +29,18 @@ class HostProgram : public Program {
 
   absl::Status Run(const Batch& batch, const float* variables, float* gradients, GradientsReady ready,
                    Score& score) override {
-    return Guard(ordinal_, [&] {
+    absl::Status status;
+    RETURN_IF_ERROR(Guard(ordinal_, [&] {
       Check(cudaMemcpyAsync(variables_.values.get(), variables, variables_.size * sizeof(float), cudaMemcpyHostToDevice,
                             round_->stream()));
       if (variables_.rounded.get() != nullptr) {
         RoundToBfloat16(round_->stream(), variables_.values.get<float>(), variables_.rounded.get(), variables_.size);
       }
       const auto keep = [&](int64_t, int, const Score& result) { return score.Add(result.sums), absl::OkStatus(); };
-      round_->Run(
-                1, [&](int64_t, int) { return Work{batch}; }, keep, [&] { SendGradients(gradients, ready); })
-          .IgnoreError();
-    });
+      status =
+          round_->Run(1, [&](int64_t, int) { return Work{batch}; }, keep, [&] { SendGradients(gradients, ready); });
+    }));
+    return status;
   }
 
  private:

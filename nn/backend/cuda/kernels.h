@@ -11,17 +11,17 @@
 
 namespace halyard::cuda {
 
-struct DeviceScore {
-  float loss;
-  int correct;
-};
-
 // All that differs from one run of a CUDA graph to the next. Kernels read it from a fixed place.
 struct DeviceBatch {
   const void* features;
   const float* labels;
   const uint32_t* examples;
-  DeviceScore* score;
+  // The sums of a Score, which a run overwrites.
+  double* score;
+  Faults* faults;
+  // A prediction's rows.
+  float* outputs;
+  int64_t row_bytes;
   uint64_t epoch_key;
   int64_t first_position;
   int rows;
@@ -90,7 +90,9 @@ void KernelToKeras(const Launch& launch, const KernelForms& kernel);
 
 // In map_kernels.cu.
 
-void LoadFeatures(const Launch& launch, bool bytes, const Tail& tail, void* x);
+void LoadFeatures(const Launch& launch, InputPlace input, int64_t row_bytes, const Tail& tail, void* x);
+// Into the batch's outputs.
+void WriteOutputs(const Launch& launch, int64_t count, const void* x);
 void ApplyTail(const Launch& launch, const void* x, const Tail& tail, void* y);
 void ShiftChannels(const Launch& launch, const op::ShiftChannels& shift, const void* x, const Tail& tail, void* y);
 // Pools relu(x + bias), as far as those are given.
@@ -153,10 +155,17 @@ void KernelGradient(const Launch& launch, int rows, const Window& window, const 
 void Softmax(const Launch& launch, int64_t rows, int width, const void* x, float* scratch, void* y);
 void SoftmaxGradient(const Launch& launch, int64_t rows, int width, const void* dy, const void* y, float* scratch,
                      void* dx);
-void Loss(const Launch& launch, int rows, const op::Loss& loss, int label_width, const void* x, float* scratch,
-          RowScore* scores, void* dx);
-// Into the batch's score.
-void SumScores(const Launch& launch, const RowScore* scores);
+// `predictions` and `results` have a row for each example, as in LossRow.
+void Loss(const Launch& launch, int rows, const Objective& objective, const float* class_weights, const void* x,
+          float* scratch, float* predictions, float* results, void* dx);
+// Into the batch's score. `penalty` may be null.
+void SumScores(const Launch& launch, const Objective& objective, const float* predictions, const float* results,
+               const float* penalty);
+
+// In portable_kernels.cu.
+
+// Fills in `addresses.batch` itself.
+void RunLines(const Launch& launch, const PortableOp& op, const Addresses& addresses);
 
 // In lstm_kernels.cu.
 
@@ -177,8 +186,11 @@ struct LstmOperands {
   // The product's other factor, which the step before wrote, and room for this step's. Rows are padded to a tile.
   const void* carried_in;
   void* carried_out;
+  // May be null.
+  const void* mask;
 };
 void LstmStep(const Launch& launch, const LstmOperands& operands, const void* inputs, void* states, void* y);
+// `dcell` has room for two floats for each row and unit.
 void LstmStepGradient(const Launch& launch, const LstmOperands& operands, const void* dy, float* dcell, void* dinputs);
 
 }  // namespace halyard::cuda

@@ -46,6 +46,11 @@ void LaunchList::AddBranch(const std::vector<Operand>& uses, Step step) {
   entries_.back().branch = true;
 }
 
+void LaunchList::AddAfterBranches(const std::vector<Operand>& uses, Step step) {
+  AddBranch(uses, std::move(step));
+  entries_.back().after_branches = true;
+}
+
 void LaunchList::AddMilestone(int64_t from) { entries_.push_back({.milestone = from}); }
 
 void LaunchList::Capture(Lane lane, const Milestone& milestone) const {
@@ -58,16 +63,19 @@ void LaunchList::Capture(Lane lane, const Milestone& milestone) const {
     Follow(stream, lane.stream);
     return stream;
   };
+  const auto fork_after_branches = [&] {
+    cudaStream_t stream = fork();
+    for (; followed + 1 < branches.size(); ++followed) Follow(stream, branches[followed].get());
+    return stream;
+  };
   for (const Entry& entry : entries_) {
     if (entry.step) {
       Lane own = lane;
-      if (entry.branch) own.stream = fork();
+      if (entry.branch) own.stream = entry.after_branches ? fork_after_branches() : fork();
       entry.step(own);
       Check(cudaGetLastError());
     } else if (milestone) {
-      cudaStream_t stream = fork();
-      for (; followed + 1 < branches.size(); ++followed) Follow(stream, branches[followed].get());
-      milestone(stream, entry.milestone);
+      milestone(fork_after_branches(), entry.milestone);
     }
   }
   for (; followed < branches.size(); ++followed) Follow(lane.stream, branches[followed].get());

@@ -26,6 +26,8 @@ struct Lane : Launch {
   // The variables as bfloat16, if that is the activations' type.
   void* rounded;
   float* gradients;
+  // Null if the graph has none.
+  const float* class_weights;
 
   // Null for an absent operand.
   void* operator[](Operand operand) const;
@@ -52,6 +54,8 @@ class LaunchList {
   // `uses` must name every buffer that the step touches.
   void Add(const std::vector<Operand>& uses, Step step);
   void AddBranch(const std::vector<Operand>& uses, Step step);
+  // A branch that also follows all branches so far.
+  void AddAfterBranches(const std::vector<Operand>& uses, Step step);
   void AddMilestone(int64_t from);
 
   // Call after the last Add. Returns the size of a lane's arena.
@@ -64,6 +68,7 @@ class LaunchList {
   struct Entry {
     Step step;
     bool branch = false;
+    bool after_branches = false;
     int64_t milestone = -1;
   };
 

@@ -52,6 +52,11 @@ struct Site {
 };
 
 template <typename T>
+__device__ __forceinline__ bool IsPadding(const LstmOperands& o, uint32_t sequenced) {
+  return o.mask != nullptr && !(LoadOne<T>(o.mask, sequenced) > 0);
+}
+
+template <typename T>
 __global__ void __launch_bounds__(32 * kWarps)
     ForwardKernel(LstmOperands o, const void* inputs, void* states, void* y) {
   __shared__ Partials partials;
@@ -80,7 +85,12 @@ __global__ void __launch_bounds__(32 * kWarps)
 #pragma unroll
   for (int gate = 0; gate < 4; ++gate) z[gate] += static_cast<float>(given[gate]);
   LstmGates gates = {z[0], z[1], z[2], z[3]};
-  const float state = LstmCell(gates, cell);
+  float state = 0;
+  if (!IsPadding<T>(o, s.sequenced)) {
+    state = LstmCell(gates, cell);
+  } else if (o.step > 0) {
+    state = LoadOne<T>(o.carried_in, s.One(s.row));
+  }
   StoreOne<T>(o.carried_out, s.One(s.row), state);
   o.cells[s.One(s.noted)] = cell;
   Store<float, 4>(o.gates, 4 * size_t{s.One(s.noted)}, {gates.input, gates.forget, gates.candidate, gates.output});
@@ -116,8 +126,15 @@ __global__ void __launch_bounds__(32 * kWarps)
     for (int each = 0; each < kWarps; ++each) dstate += partials[each][threadIdx.x % kTileValues];
   }
   if (!s.exists) return;
-  const LstmGates d =
-      LstmCellGradient({gates.v[0], gates.v[1], gates.v[2], gates.v[3]}, cell_before, cell, dstate, dcell);
+  // The state's gradient passes a step of padding as it is.
+  float& passed = dcells[s.One(o.rows + s.row)];
+  if (!last && IsPadding<T>(o, s.sequenced + 1)) dstate += passed;
+  LstmGates d = {};
+  if (IsPadding<T>(o, s.sequenced)) {
+    passed = dstate;
+  } else {
+    d = LstmCellGradient({gates.v[0], gates.v[1], gates.v[2], gates.v[3]}, cell_before, cell, dstate, dcell);
+  }
   dcells[s.One(s.row)] = dcell;
   const float dgates[] = {d.input, d.forget, d.candidate, d.output};
 #pragma unroll

@@ -23,6 +23,13 @@ void Map(const Launch& launch, uint32_t run, const Source& source, const Tail& t
   });
 }
 
+template <typename T>
+__global__ void OutputKernel(const DeviceBatch* batch, int64_t count, const void* x) {
+  AwaitInputs();
+  if (const int64_t at = int64_t{blockIdx.x} * kThreads + threadIdx.x; at < count)
+    batch->outputs[at] = LoadOne<T>(x, at);
+}
+
 struct Copy {
   template <typename T, int N>
   __device__ Floats<N> At(const DeviceBatch&, uint32_t, uint32_t index) const {
@@ -35,10 +42,13 @@ struct Features {
   template <typename T, int N>
   __device__ Floats<N> At(const DeviceBatch& batch, uint32_t width, uint32_t index) const {
     if (index / width >= batch.rows) return {};
-    const size_t at = size_t{batch.examples[index / width]} * width + index % width;
-    return bytes ? Load<uint8_t, N>(batch.features, at) : Load<float, N>(batch.features, at);
+    const void* row =
+        static_cast<const uint8_t*>(batch.features) + batch.examples[index / width] * batch.row_bytes + input.offset;
+    if (input.type == ElementType::kUint8) return Load<uint8_t, N>(row, index % width);
+    return input.type == ElementType::kInt32 ? Load<int32_t, N>(row, index % width)
+                                             : Load<float, N>(row, index % width);
   }
-  bool bytes;
+  InputPlace input;
 };
 
 struct Shift {
@@ -179,8 +189,16 @@ struct MeanGradient {
 
 }  // namespace
 
-void LoadFeatures(const Launch& launch, bool bytes, const Tail& tail, void* x) {
-  Map(launch, tail.width, Features{bytes}, tail, x);
+void LoadFeatures(const Launch& launch, InputPlace input, int64_t row_bytes, const Tail& tail, void* x) {
+  const bool aligned = (input.offset | row_bytes) % (kWide * ElementBytes(input.type)) == 0;
+  Map(launch, aligned ? tail.width : 1, Features{input}, tail, x);
+}
+
+void WriteOutputs(const Launch& launch, int64_t count, const void* x) {
+  WithType(launch, [&](auto type) {
+    Start(OutputKernel<decltype(type)>, launch.stream, DivideUp<int64_t>(count, kThreads), kThreads, launch.batch,
+          count, x);
+  });
 }
 
 void ApplyTail(const Launch& launch, const void* x, const Tail& tail, void* y) {

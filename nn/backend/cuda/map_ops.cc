@@ -2,12 +2,23 @@
 #include "nn/backend/cuda/compiler.h"
 
 namespace halyard::cuda {
+namespace {
 
-void Compiler::Add(const op::LoadFeatures&, const Op& op) {
-  AddTailed({}, op,
-            [bytes = examples_.inputs[0].type == ElementType::kUint8](const Lane& lane, const Tail& tail, void* x) {
-              LoadFeatures(lane, bytes, tail, x);
-            });
+LaunchList::Step StepOfLines(const PortableOp& op, const std::vector<Operand>& in, const std::vector<Operand>& out) {
+  return [=](const Lane& lane) {
+    Addresses addresses = {};
+    for (size_t i = 0; i < in.size(); ++i) addresses.in[i] = lane[in[i]];
+    for (size_t i = 0; i < out.size(); ++i) addresses.out[i] = lane[out[i]];
+    RunLines(lane, op, addresses);
+  };
+}
+
+}  // namespace
+
+void Compiler::Add(const op::LoadFeatures& input, const Op& op) {
+  AddTailed({}, op, [=, row_bytes = examples_.row_bytes](const Lane& lane, const Tail& tail, void* x) {
+    LoadFeatures(lane, input, row_bytes, tail, x);
+  });
 }
 
 void Compiler::Add(const op::Elementwise&, const Op& op) {
@@ -100,11 +111,42 @@ void Compiler::Add(const op::SoftmaxGradient& softmax, const Op& op) {
 void Compiler::Add(const op::Loss& loss, const Op& op) {
   const Operand x = Of(op.in[0]), dx = Of(op.out[0]);
   const Operand scratch = list_.NewBuffer(3 * SizeOf(op.out[0]) * sizeof(float));
-  const Operand scores = list_.NewBuffer(graph_.rows * sizeof(RowScore));
-  list_.Add({x, dx, scratch, scores}, [=, rows = graph_.rows, label_width = examples_.label_width](const Lane& lane) {
-    Loss(lane, rows, loss, label_width, lane[x], lane.As(scratch), lane.As<RowScore>(scores), lane[dx]);
+  const Operand predictions = list_.NewBuffer(SizeOf(op.out[0]) * sizeof(float)), penalty = Of(op.in[1]);
+  const Operand results = list_.NewBuffer(int64_t{graph_.rows} * (1 + loss.metric_count) * sizeof(float));
+  list_.Add({x, dx, scratch, predictions, results}, [=, rows = graph_.rows](const Lane& lane) {
+    Loss(lane, rows, loss, lane.class_weights, lane[x], lane.As(scratch), lane.As(predictions), lane.As(results),
+         lane[dx]);
   });
-  list_.AddBranch({scores}, [=](const Lane& lane) { SumScores(lane, lane.As<RowScore>(scores)); });
+  list_.AddBranch({predictions, results, penalty}, [=](const Lane& lane) {
+    SumScores(lane, loss, lane.As(predictions), lane.As(results), lane.As(penalty));
+  });
+}
+
+void Compiler::Add(const op::Output&, const Op& op) {
+  const Operand x = Of(op.in[0]);
+  list_.Add({x}, [=, count = SizeOf(op.in[0])](const Lane& lane) { WriteOutputs(lane, count, lane[x]); });
+}
+
+void Compiler::AddLines(const PortableOp& op, const std::vector<Operand>& in, const std::vector<Operand>& out) {
+  std::vector<Operand> uses = in;
+  uses.insert(uses.end(), out.begin(), out.end());
+  list_.Add(uses, StepOfLines(op, in, out));
+}
+
+void Compiler::Add(const PortableOp& kind, const Op& op) {
+  std::vector<Operand> in, out;
+  for (const TensorId id : op.in) in.push_back(Of(id));
+  for (const TensorId id : op.out) out.push_back(Of(id));
+  AddLines(kind, in, out);
+}
+
+// The gradients may have been written on branches.
+void Compiler::AddPenaltyGradients(const Op& op) {
+  for (const Tensor& gradient : graph_.PenalizedBy(op)) {
+    list_.AddAfterBranches({}, StepOfLines(op::PenaltyGradient{FlatLines::Of(gradient.size), gradient.regularizer},
+                                           {{Operand::Home::kVariables, gradient.offset}},
+                                           {{Operand::Home::kGradients, gradient.offset}}));
+  }
 }
 
 }  // namespace halyard::cuda

@@ -31,6 +31,40 @@ void Compiler::Add(const op::DenseKernelGradient& product, const Op& op) {
   AddBiasGradient(op.in[1], op.out[1]);
 }
 
+void Compiler::Add(const op::BiasGradient&, const Op& op) { AddBiasGradient(op.in[0], op.out[0]); }
+
+void Compiler::Add(const op::Products& products, const Op& op) {
+  AddProduct({.size = products,
+              .count = products.count,
+              .transpose_a = products.transpose_a,
+              .transpose_b = products.transpose_b},
+             Of(op.in[0]), Of(op.in[1]), {}, Of(op.out[0]));
+}
+
+void Compiler::Add(const op::Gru& gru, const Op& op) {
+  const Product size = {graph_.rows, gru.units, 3 * gru.units};
+  const Operand state = list_.NewBuffer(BytesFor(size.rows * size.in));
+  const Operand product = list_.NewBuffer(size.rows * size.out * sizeof(float));
+  for (int step = 0; step < gru.steps; ++step) {
+    if (step > 0) AddProduct({.size = size, .float_result = true}, state, Weights(op.in[1]), {}, product);
+    AddLines(op::GruStep{{{size.rows, gru.units}, gru.steps, step, gru.sequences}},
+             {Of(op.in[0]), product, Of(op.in[2]), Of(op.in[3])}, {Of(op.out[0]), Of(op.out[1]), Of(op.out[2]), state});
+  }
+}
+
+void Compiler::Add(const op::GruGradient& gru, const Op& op) {
+  const Product size = {graph_.rows, 3 * gru.units, gru.units};
+  const Operand dproduct = list_.NewBuffer(BytesFor(size.rows * size.in));
+  const Operand dstate = list_.NewBuffer(size.rows * size.out * sizeof(float));
+  const Operand passed = list_.NewBuffer(size.rows * size.out * sizeof(float));
+  for (int step = gru.steps - 1; step >= 0; --step) {
+    AddLines(op::GruStepGradient{{{size.rows, gru.units}, gru.steps, step, gru.sequences}},
+             {Of(op.in[0]), dstate, Of(op.in[2]), Of(op.in[3])}, {Of(op.out[0]), Of(op.out[1]), passed, dproduct});
+    if (step > 0)
+      AddProduct({.size = size, .transpose_b = true, .float_result = true}, dproduct, Weights(op.in[1]), {}, dstate);
+  }
+}
+
 bool Compiler::FusesProduct(const Recurrence& lstm) const {
   // An estimate of where the product is large enough for cuBLAS to win back the cost of a second launch.
   constexpr int64_t kMostFusedWork = int64_t{256} * 512 * 512;
@@ -42,7 +76,7 @@ bool Compiler::FusesProduct(const Recurrence& lstm) const {
 // gates' gradients going back.
 template <typename LaunchStep>
 void Compiler::AddRecurrence(const Recurrence& lstm, bool forward, Operand recurrent, Operand gates, Operand cells,
-                             const std::vector<Operand>& uses, const LaunchStep& launch) {
+                             Operand mask, const std::vector<Operand>& uses, const LaunchStep& launch) {
   const int rows = graph_.rows;
   const int64_t units = lstm.units;
   const bool fused = FusesProduct(lstm);
@@ -51,7 +85,7 @@ void Compiler::AddRecurrence(const Recurrence& lstm, bool forward, Operand recur
   const Operand carried[] = {list_.NewLastingBuffer(carried_bytes), list_.NewLastingBuffer(carried_bytes)};
   const Operand product = fused ? Operand() : list_.NewBuffer(rows * size.out * sizeof(float));
   std::vector<Operand> all = uses;
-  all.insert(all.end(), {recurrent, gates, cells, product});
+  all.insert(all.end(), {recurrent, gates, cells, mask, product});
   for (int done = 0; done < lstm.steps; ++done) {
     const Operand in = carried[done % 2], out = carried[1 - done % 2];
     if (done > 0 && !fused) {
@@ -60,7 +94,7 @@ void Compiler::AddRecurrence(const Recurrence& lstm, bool forward, Operand recur
     list_.Add(all, [=](const Lane& lane) {
       launch(lane, {lstm, rows, forward ? done : lstm.steps - 1 - done, lane.As(gates), lane.As(cells),
                     done > 0 && fused ? lane[recurrent] : nullptr, done > 0 ? lane.As(product) : nullptr, lane[in],
-                    lane[out]});
+                    lane[out], lane[mask]});
     });
   }
 }
@@ -68,15 +102,15 @@ void Compiler::AddRecurrence(const Recurrence& lstm, bool forward, Operand recur
 void Compiler::Add(const op::Lstm& lstm, const Op& op) {
   const Operand inputs = Of(op.in[0]), y = Of(op.out[0]), states = Of(op.out[1]);
   AddRecurrence(lstm, true, FusesProduct(lstm) ? prepared_[{op.in[1], false}] : Weights(op.in[1]), Of(op.out[2]),
-                Of(op.out[3]), {inputs, y, states}, [=](const Lane& lane, const LstmOperands& operands) {
+                Of(op.out[3]), Of(op.in[2]), {inputs, y, states}, [=](const Lane& lane, const LstmOperands& operands) {
                   LstmStep(lane, operands, lane[inputs], lane[states], lane[y]);
                 });
 }
 
 void Compiler::Add(const op::LstmGradient& lstm, const Op& op) {
   const Operand dy = Of(op.in[0]), dinputs = Of(op.out[0]);
-  const Operand dcell = list_.NewBuffer(int64_t{graph_.rows} * lstm.units * sizeof(float));
-  AddRecurrence(lstm, false, Weights(op.in[1]), Of(op.in[2]), Of(op.in[3]), {dy, dinputs, dcell},
+  const Operand dcell = list_.NewBuffer(int64_t{2} * graph_.rows * lstm.units * sizeof(float));
+  AddRecurrence(lstm, false, Weights(op.in[1]), Of(op.in[2]), Of(op.in[3]), Of(op.in[4]), {dy, dinputs, dcell},
                 [=](const Lane& lane, const LstmOperands& operands) {
                   LstmStepGradient(lane, operands, lane[dy], lane.As(dcell), lane[dinputs]);
                 });

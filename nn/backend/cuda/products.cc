@@ -15,11 +15,18 @@ void Check(cublasStatus_t result) {
 using Matrix = std::shared_ptr<cublasLtMatrixLayoutOpaque_t>;
 
 // cuBLAS is column-major, so it sees each matrix transposed and computes c' = b' x a'.
-Matrix RowMajor(cudaDataType type, int64_t rows, int64_t columns, bool transposed = false) {
+Matrix RowMajor(cudaDataType type, int32_t count, int64_t rows, int64_t columns, bool transposed = false) {
   if (transposed) std::swap(rows, columns);
   cublasLtMatrixLayout_t layout = nullptr;
   Check(cublasLtMatrixLayoutCreate(&layout, type, columns, rows, columns));
-  return {layout, cublasLtMatrixLayoutDestroy};
+  Matrix matrix(layout, cublasLtMatrixLayoutDestroy);
+  if (count > 1) {
+    const int64_t stride = rows * columns;
+    Check(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count));
+    Check(
+        cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride));
+  }
+  return matrix;
 }
 
 template <typename T>
@@ -42,9 +49,10 @@ Cublas::Cublas() {
 
 ProductPlan Cublas::Plan(const Multiplication& product, GpuPrecision precision) const {
   const cudaDataType type = precision == GpuPrecision::kBfloat16 ? CUDA_R_16BF : CUDA_R_32F;
-  const Matrix a = RowMajor(type, product.size.rows, product.size.in, product.transpose_a);
-  const Matrix b = RowMajor(type, product.size.in, product.size.out, product.transpose_b);
-  const Matrix c = RowMajor(product.float_result ? CUDA_R_32F : type, product.size.rows, product.size.out);
+  const Matrix a = RowMajor(type, product.count, product.size.rows, product.size.in, product.transpose_a);
+  const Matrix b = RowMajor(type, product.count, product.size.in, product.size.out, product.transpose_b);
+  const Matrix c =
+      RowMajor(product.float_result ? CUDA_R_32F : type, product.count, product.size.rows, product.size.out);
 
   cublasLtMatmulDesc_t raw = nullptr;
   Check(cublasLtMatmulDescCreate(

@@ -14,6 +14,8 @@ namespace halyard::cuda {
 // c = a x b, all row-major, with `size` as [rows, in] x [in, out].
 struct Multiplication {
   Product size;
+  // Of such products, whose matrices lie one after another.
+  int64_t count = 1;
   // The operand is stored transposed.
   bool transpose_a = false;
   bool transpose_b = false;

@@ -10,11 +10,16 @@ RoundGraph::RoundGraph(Card& card, GpuPrecision precision, const Graph& graph, c
   const std::shared_ptr<const DeviceExamples> copy = card.CopyOf(examples);
   feeders_.resize(options.rounds_at_once > 1 ? 2 : 1);
   for (auto& feeder : feeders_) {
-    feeder = std::make_unique<Feeder>(examples, copy, graph.rows, options.lanes, options.rounds_at_once);
+    feeder = std::make_unique<Feeder>(graph, examples, copy, options.lanes, options.rounds_at_once);
   }
   current_ = DeviceMemory(options.lanes * sizeof(DeviceBatch));
   cursor_ = DeviceMemory(sizeof(void*));
   if (options.after_gradients) gradients_ = DeviceMemory(options.lanes * variables.size * sizeof(float));
+
+  if (const std::span weights(graph.class_weights); !weights.empty()) {
+    class_weights_ = DeviceMemory(weights.size_bytes());
+    CopyNow(class_weights_.get(), weights.data(), weights.size_bytes());
+  }
 
   LaunchList list;
   std::unique_lock lock(card.compiling());
@@ -27,7 +32,8 @@ RoundGraph::RoundGraph(Card& card, GpuPrecision precision, const Graph& graph, c
                            nullptr,
                            variables.values.get<float>(),
                            variables.rounded.get(),
-                           gradients_.get<float>()};
+                           gradients_.get<float>(),
+                           class_weights_.get<float>()};
 
   lock.lock();
   // Relaxed, because other trials allocate and launch meanwhile.

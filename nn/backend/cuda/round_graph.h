@@ -52,6 +52,7 @@ class RoundGraph {
   const Stream stream_ = NewStream(/*urgent=*/true);
   DeviceMemory arenas_;
   DeviceMemory gradients_;
+  DeviceMemory class_weights_;
   // The current batch of each lane, and the cursor.
   DeviceMemory current_;
   DeviceMemory cursor_;

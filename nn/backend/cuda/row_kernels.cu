@@ -7,8 +7,8 @@ namespace {
 constexpr int kRowsPerBlock = 4;
 
 template <typename T, typename Math>
-__global__ void RowKernel(Math math, const DeviceBatch* batch, uint32_t rows, int width, const void* a, const void* b,
-                          float* scratch, void* out) {
+__global__ void RowKernel(const __grid_constant__ Math math, const DeviceBatch* batch, uint32_t rows, int width,
+                          const void* a, const void* b, float* scratch, void* out) {
   AwaitInputs();
   const size_t row = blockIdx.x * kRowsPerBlock + threadIdx.x / 32;
   if (row >= rows) return;
@@ -54,24 +54,47 @@ struct LossMath {
   __device__ void operator()(Warp warp, const DeviceBatch& batch, size_t row, const float* x, const float*, int width,
                              float* dx) const {
     if (row >= batch.rows) return;
-    const RowScore score = LossRow(warp, kind, x, batch.labels + size_t{batch.examples[row]} * label_width, width,
-                                   batch.gradient_scale, dx);
-    if (warp.first == 0) scores[row] = score;
+    ScoreRow(
+        warp, objective,
+        {x, batch.labels + size_t{batch.examples[row]} * objective.label_width(), class_weights, batch.gradient_scale,
+         batch.faults, predictions + row * width, dx, results + row * (1 + objective.metric_count)});
   }
-  LossKind kind;
-  int label_width;
-  RowScore* scores;
+  Objective objective;
+  const float* class_weights;
+  float* predictions;
+  float* results;
 };
 
-__global__ void ScoreKernel(const DeviceBatch* batch, const RowScore* scores) {
+__device__ float SumEvery(Warp warp, const float* values, int count, int stride) {
+  float sum = 0;
+  for (int i = warp.first; i < count; i += warp.stride) sum += values[size_t{1} * i * stride];
+  return warp.Sum(sum);
+}
+
+// One warp. AUC's counts are whole numbers, so the order of their additions does not matter.
+__global__ void ScoreKernel(const DeviceBatch* batch, const __grid_constant__ Objective objective,
+                            const float* predictions, const float* results, const float* penalty) {
   AwaitInputs();
   const Warp warp = {static_cast<int>(threadIdx.x)};
-  float loss = 0, correct = 0;
-  for (int row = warp.first; row < batch->rows; row += warp.stride) {
-    loss += scores[row].loss, correct += scores[row].correct;
+  const int rows = batch->rows, width = objective.width, stride = 1 + objective.metric_count;
+  double* sums = batch->score;
+  for (int i = warp.first; i < objective.score_size; i += warp.stride) sums[i] = 0;
+  __syncwarp();
+  const float each = penalty != nullptr ? SumEvery(warp, penalty, kPenaltyParts, 1) : 0;
+  const float loss = SumEvery(warp, results, rows, stride) + rows * each;
+  if (warp.first == 0) sums[0] = rows, sums[1] = loss;
+  for (int m = 0; m < objective.metric_count; ++m) {
+    const Metric& metric = objective.metrics[m];
+    if (metric.kind != MetricKind::kAuc) {
+      const float sum = SumEvery(warp, results + 1 + m, rows, stride);
+      if (warp.first == 0) sums[metric.first_sum] = sum;
+      continue;
+    }
+    for (int i = warp.first; i < rows * width; i += warp.stride) {
+      const float label = batch->labels[size_t{batch->examples[i / width]} * width + i % width];
+      atomicAdd(&sums[AucSum(metric, predictions[i], label)], 1.0);
+    }
   }
-  const DeviceScore total = {warp.Sum(loss), static_cast<int>(warp.Sum(correct))};
-  if (warp.first == 0) *batch->score = total;
 }
 
 }  // namespace
@@ -85,13 +108,15 @@ void SoftmaxGradient(const Launch& launch, int64_t rows, int width, const void* 
   ForEachRow(launch, SoftmaxGradientMath(), rows, width, dy, y, scratch, dx);
 }
 
-void Loss(const Launch& launch, int rows, const op::Loss& loss, int label_width, const void* x, float* scratch,
-          RowScore* scores, void* dx) {
-  ForEachRow(launch, LossMath{loss.kind, label_width, scores}, rows, loss.width, x, nullptr, scratch, dx);
+void Loss(const Launch& launch, int rows, const Objective& objective, const float* class_weights, const void* x,
+          float* scratch, float* predictions, float* results, void* dx) {
+  ForEachRow(launch, LossMath{objective, class_weights, predictions, results}, rows, objective.width, x, nullptr,
+             scratch, dx);
 }
 
-void SumScores(const Launch& launch, const RowScore* scores) {
-  Start(ScoreKernel, launch.stream, 1, 32, launch.batch, scores);
+void SumScores(const Launch& launch, const Objective& objective, const float* predictions, const float* results,
+               const float* penalty) {
+  Start(ScoreKernel, launch.stream, 1, 32, launch.batch, objective, predictions, results, penalty);
 }
 
 }  // namespace halyard::cuda

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "nn/builder.h"
+
+namespace halyard {
+
+// The two have one shape. The sum has a mask only if both have, and then keeps the steps that either does.
+Value Sum(Builder& builder, const Value& a, const Value& b);
+
+}  // namespace halyard
