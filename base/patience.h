@@ -17,10 +17,12 @@ class Patience {
   // Call it while waiting. `awaited` names who, where and why. Past the limit it returns kDeadlineExceeded.
   absl::Status Check(absl::FunctionRef<std::string()> awaited);
 
-  double seconds() const { return waited_.Seconds(); }
+  // As of the last Check. Time for which this process was itself stopped does not count.
+  double seconds() const { return seconds_; }
 
  private:
-  Stopwatch waited_;
+  Stopwatch since_check_;
+  double seconds_ = 0;
   double limit_;
   double next_report_;
 };

@@ -9,7 +9,9 @@
 #include "chief/report/summary.h"
 #include "chief/sizing.h"
 #include "chief/study.h"
+#include "chief/warm_start.h"
 #include "job/job.h"
+#include "optim/update_plan.h"
 
 namespace halyard {
 namespace {
@@ -66,6 +68,16 @@ absl::Status FitToHosts(const proto::Job& asked, const Model& model, ChiefContex
   return absl::OkStatus();
 }
 
+// Returns a fingerprint of the files that the job reads. Each trial of a study checks its own model.
+absl::StatusOr<std::string> CheckInputs(const proto::Job& job, const JobData& data, const Model& model) {
+  if (!job.has_tune()) RETURN_IF_ERROR(CheckExclusions(job.optimizer(), model.layout));
+  if (!job.training().has_warm_start()) return data.Fingerprint();
+  const proto::WarmStart& start = job.training().warm_start();
+  if (!job.has_tune()) RETURN_IF_ERROR(ReadWarmStart(start, model.layout, [](Range, const float*) { return absl::OkStatus(); }));
+  ASSIGN_OR_RETURN(const std::string weights, WarmStartFingerprint(start));
+  return data.Fingerprint() + weights;
+}
+
 // What can be wrong with the job's files is found before its folder is made.
 absl::Status Conduct(const ChiefOptions& options, const proto::Job& asked, Coordinator& coordinator) {
   proto::Job job = asked;
@@ -83,16 +95,20 @@ absl::Status Conduct(const ChiefOptions& options, const proto::Job& asked, Coord
   };
   ASSIGN_OR_RETURN(const Model model, model_of(data, job));
 
-  const Path path = options.job_folder.value_or(JobFolder::DefaultPath(asked, data.Fingerprint()));
-  const std::string neighbour = options.job_folder ? "" : JobFolder::DescribeNeighbour(path, asked, data.Fingerprint());
+  ASSIGN_OR_RETURN(const std::string fingerprint, CheckInputs(job, data, model));
+
+  const Path path = options.job_folder.value_or(JobFolder::DefaultPath(asked, fingerprint));
+  const std::string neighbour = options.job_folder ? "" : JobFolder::DescribeNeighbour(path, asked, fingerprint);
   if (!neighbour.empty()) Say(neighbour);
-  ASSIGN_OR_RETURN(const JobFolder folder, JobFolder::Open(path, job, data.Fingerprint()));
+  ASSIGN_OR_RETURN(const JobFolder folder, JobFolder::Open(path, job, fingerprint));
+  coordinator.BeginJob(path);
   if (folder.finished()) {
     Say("this job has already finished\n" + Summary(*folder.finished(), path, options.train_command));
     return absl::OkStatus();
   }
 
-  ASSIGN_OR_RETURN(ChiefContext context, coordinator.Assemble(std::move(data), path));
+  // A new job is sized by all of its hosts, so that a late one cannot change its result.
+  ASSIGN_OR_RETURN(ChiefContext context, coordinator.Assemble(std::move(data), /*some_will_do=*/Exists(path / "job.json")));
   RETURN_IF_ERROR(FitToHosts(asked, model, context, job));
   Introduce(context, asked, job, model, path);
   RunOutcome outcome;

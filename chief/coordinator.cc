@@ -5,6 +5,7 @@
 #include "base/console.h"
 #include "base/hash.h"
 #include "base/machine.h"
+#include "base/sleep.h"
 
 namespace halyard {
 
@@ -37,6 +38,7 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster 
     return dataset->descriptor().Duplicate();
   };
   ASSIGN_OR_RETURN(self->local_server_, LocalServer::Start(self->incarnation_, share_data));
+  self->doorman_ = std::jthread([self](const std::stop_token& stop) { self->ReportStrangers(stop); });
   return coordinator;
 }
 
@@ -51,18 +53,34 @@ absl::Status Coordinator::Launch(const InProcessHosts& in_process) {
   }
   const std::string flag = security_.insecure ? "--insecure" : "--credential=" + security_.credential_file.string();
   const std::lock_guard lock(mutex_);
-  launcher_ = std::make_unique<Launcher>(cluster_, std::vector{flag},
-                                         [this](const absl::Status& cause) { roster_.Abandon(cause); });
+  launcher_ = std::make_unique<Launcher>(cluster_, std::vector{flag}, roster_);
   return absl::OkStatus();
 }
 
-absl::StatusOr<ChiefContext> Coordinator::Assemble(JobData data, const Path& job_folder) {
+void Coordinator::ReportStrangers(const std::stop_token& stop) const {
+  constexpr double kQuietSeconds = 15;
+  std::optional<Stopwatch> since_report;
+  for (int64_t reported = 0; SleepUnlessStopped(stop, 0.1);) {
+    if (FailedHandshakes() == reported || (since_report && since_report->Seconds() < kQuietSeconds)) continue;
+    reported = FailedHandshakes();
+    since_report.emplace();
+    Warn(absl::StrCat("refused a connection without this cluster's credential; if it is one of its roles, copy ",
+                      credential_.file.string(), " to that host, and do not give it --insecure"));
+  }
+}
+
+void Coordinator::BeginJob(const Path& job_folder) {
+  roster_.BeginJob(job_folder);
+  const std::lock_guard lock(mutex_);
+  job_folder_ = job_folder;
+}
+
+absl::StatusOr<ChiefContext> Coordinator::Assemble(JobData data, bool some_will_do) {
   {
     const std::lock_guard lock(mutex_);
     data_ = std::move(data);
-    job_folder_ = job_folder;
   }
-  RETURN_IF_ERROR(roster_.WaitForEveryone());
+  RETURN_IF_ERROR(roster_.WaitForHosts(some_will_do));
   const std::lock_guard lock(mutex_);
   WriteRoles();
   return ChiefContext{cluster_, roster_, *data_, incarnation_};
@@ -98,12 +116,12 @@ absl::Status Coordinator::SendData(Stream& stream) {
 
 void Coordinator::OnRosterChange(const HostHandle& host) {
   const std::lock_guard lock(mutex_);
-  if (host.lost() && launcher_) launcher_->Replace(host.member(), host.hello().pid());
+  if (launcher_) launcher_->Note(host.member(), host.hello().pid(), host.lost());
   WriteRoles();
 }
 
 void Coordinator::WriteRoles() {
-  if (!job_folder_) return;
+  if (!data_) return;
   Json roles = Json::array({{{"role", "chief"}, {"index", 0}, {"host", HostName()}, {"pid", getpid()}}});
   for (const auto& host : roster_.Present()) {
     const proto::Hello& hello = host->hello();

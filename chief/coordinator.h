@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
+#include "chief/context.h"
 #include "chief/launcher.h"
-#include "chief/topology.h"
 #include "rpc/local_socket.h"
 
 namespace halyard {
@@ -30,8 +30,11 @@ class Coordinator {
   // Starts the hosts if the launch is local. Bad input if one of their ports is busy.
   absl::Status Launch(const InProcessHosts& in_process);
 
-  // Offers the data to hosts, keeps the folder's roles.json current, and waits for every host.
-  absl::StatusOr<ChiefContext> Assemble(JobData data, const Path& job_folder);
+  // From now on, hosts that have served another job are refused.
+  void BeginJob(const Path& job_folder);
+
+  // Offers the data to hosts, waits for them as Roster::WaitForHosts does, and keeps the job's roles.json current.
+  absl::StatusOr<ChiefContext> Assemble(JobData data, bool some_will_do);
 
   // Makes every host exit with this status. Call it before destruction.
   void Dismiss(const absl::Status& status);
@@ -41,6 +44,7 @@ class Coordinator {
   absl::Status SendData(Stream& stream);
   void OnRosterChange(const HostHandle& host);
   void WriteRoles();
+  void ReportStrangers(const std::stop_token& stop) const;
 
   proto::Cluster cluster_;
   const Security security_;
@@ -55,6 +59,7 @@ class Coordinator {
   std::unique_ptr<Launcher> launcher_;
 
   std::jthread in_process_hosts_;
+  std::jthread doorman_;
   // Last, so that their handlers end before anything that they use.
   std::unique_ptr<LocalServer> local_server_;
   std::unique_ptr<StreamServer> server_;

@@ -9,8 +9,6 @@
 
 namespace halyard {
 
-using Hosts = std::vector<std::shared_ptr<HostHandle>>;
-
 // One replica's share of a card.
 struct GpuGrant {
   // The process that owns the card, and the card's place in its Hello.

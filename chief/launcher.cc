@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
+#include "base/c_strings.h"
 #include "job/proto_json.h"
 
 namespace halyard {
@@ -15,15 +16,7 @@ namespace {
 
 constexpr double kPollSeconds = 0.01;
 constexpr double kExitSeconds = 0.5;
-// A child that fails this many times running, each sooner than this, will not do better.
-constexpr int kMostEarlyFailures = 3;
-constexpr double kEarlySeconds = 2;
-
-std::vector<char*> Pointers(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
+constexpr int kMostFailuresBeforeJoining = 5;
 
 std::vector<std::string> ChildEnvironment(const proto::Cluster& cluster) {
   std::vector<std::string> entries = {"TF_CONFIG=" + JsonText(ToJson(cluster))};
@@ -37,8 +30,8 @@ std::vector<std::string> ChildEnvironment(const proto::Cluster& cluster) {
 
 }  // namespace
 
-Launcher::Launcher(proto::Cluster cluster, std::vector<std::string> flags, std::function<void(absl::Status)> give_up)
-    : cluster_(std::move(cluster)), flags_(std::move(flags)), give_up_(std::move(give_up)) {
+Launcher::Launcher(proto::Cluster cluster, std::vector<std::string> flags, Roster& roster)
+    : cluster_(std::move(cluster)), flags_(std::move(flags)), roster_(roster) {
   // An ignored SIGCHLD is inherited, and would make waitpid fail.
   std::signal(SIGCHLD, SIG_DFL);
   for (const Member& member : HostsOf(cluster_)) children_[member];
@@ -52,9 +45,12 @@ void Launcher::StopRestarting() {
   restarting_ = false;
 }
 
-void Launcher::Replace(const Member& member, pid_t pid) {
+void Launcher::Note(const Member& member, pid_t pid, bool lost) {
   const std::lock_guard lock(mutex_);
-  if (pid > 0 && children_[member].pid == pid) kill(pid, SIGKILL);
+  Child& child = children_[member];
+  if (pid <= 0 || child.pid != pid) return;
+  child.joined = true;
+  if (lost) kill(pid, SIGKILL);
 }
 
 absl::Status Launcher::Spawn(const Member& member, Child& child) const {
@@ -62,9 +58,9 @@ absl::Status Launcher::Spawn(const Member& member, Child& child) const {
                                     absl::StrCat("--index=", member.index), absl::StrCat("--parent=", getpid())};
   words.insert(words.end(), flags_.begin(), flags_.end());
   std::vector<std::string> environment = ChildEnvironment(cluster_);
-  child.age.Restart();
+  child.joined = false;
   errno =
-      posix_spawn(&child.pid, "/proc/self/exe", nullptr, nullptr, Pointers(words).data(), Pointers(environment).data());
+      posix_spawn(&child.pid, "/proc/self/exe", nullptr, nullptr, CStrings(words).data(), CStrings(environment).data());
   if (errno == 0) return absl::OkStatus();
   child.pid = 0;
   return SystemFailure("cannot start " + member.Name());
@@ -75,12 +71,12 @@ absl::Status Launcher::Revive(const Member& member, Child& child) {
     int status = 0;
     if (waitpid(child.pid, &status, WNOHANG) == 0) return absl::OkStatus();
     child.pid = 0;
-    const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-    child.early_failures = !killed && child.age.Seconds() < kEarlySeconds ? child.early_failures + 1 : 0;
-    if (restarting_ && child.early_failures == kMostEarlyFailures) {
-      return Failure(
-          member.Name(), " keeps failing as it starts: ",
-          WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : absl::StrCat("exit status ", WEXITSTATUS(status)));
+    const std::string how = WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : absl::StrCat("exit status ", WEXITSTATUS(status));
+    roster_.NoteExit(member, how);
+    // One that dies after it has joined is held against the runs that used it.
+    child.failures_before_joining = child.joined ? 0 : child.failures_before_joining + 1;
+    if (restarting_ && child.failures_before_joining == kMostFailuresBeforeJoining) {
+      return Failure(member.Name(), " keeps failing as it starts: ", how);
     }
   }
   return restarting_ ? Spawn(member, child) : absl::OkStatus();
@@ -96,7 +92,7 @@ void Launcher::Supervise(const std::stop_token& stop) {
     for (auto& [member, child] : children_) {
       if (const absl::Status status = Revive(member, child); !status.ok()) {
         restarting_ = false;
-        give_up_(status);
+        roster_.Abandon(status);
       }
       if (child.pid != 0 && stopping.Seconds() > kExitSeconds) kill(child.pid, SIGKILL);
       any_left |= child.pid != 0;

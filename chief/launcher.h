@@ -2,14 +2,12 @@
 
 #include <sys/types.h>
 
-#include <functional>
 #include <map>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "base/clock.h"
-#include "job/cluster.h"
+#include "chief/roster.h"
 
 namespace halyard {
 
@@ -17,14 +15,16 @@ namespace halyard {
 // program, and die with it. Thread-safe.
 class Launcher {
  public:
-  // `cluster` has the chief's real port. `flags` go to every child. `give_up` is told when one keeps failing.
-  Launcher(proto::Cluster cluster, std::vector<std::string> flags, std::function<void(absl::Status)> give_up);
+  // `cluster` has the chief's real port. `flags` go to every child. The roster hears how each ends, and
+  // is abandoned when one keeps failing before it joins.
+  Launcher(proto::Cluster cluster, std::vector<std::string> flags, Roster& roster);
 
   // Waits a moment for the children to exit, and kills the rest.
   ~Launcher();
 
-  // Kills a child that has stopped answering, so that it is restarted. Does nothing if `pid` is not that child now.
-  void Replace(const Member& member, pid_t pid);
+  // A child has joined or is lost. A lost one that still runs is killed, so that it is restarted. Does nothing if `pid`
+  // is not that child now.
+  void Note(const Member& member, pid_t pid, bool lost);
 
   // Children that exit from now on stay gone.
   void StopRestarting();
@@ -32,8 +32,8 @@ class Launcher {
  private:
   struct Child {
     pid_t pid = 0;
-    Stopwatch age;
-    int early_failures = 0;
+    bool joined = false;
+    int failures_before_joining = 0;
   };
 
   void Supervise(const std::stop_token& stop);
@@ -42,7 +42,7 @@ class Launcher {
 
   const proto::Cluster cluster_;
   const std::vector<std::string> flags_;
-  const std::function<void(absl::Status)> give_up_;
+  Roster& roster_;
   std::mutex mutex_;
   std::map<Member, Child> children_;
   bool restarting_ = true;

@@ -1,81 +1,109 @@
 #include "chief/roster.h"
 
 #include <algorithm>
-#include <climits>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/console.h"
-#include "base/patience.h"
 #include "base/text.h"
+#include "chief/identify.h"
 #include "chief/interrupt.h"
 #include "chief/listing.h"
-#include "rpc/outcome.h"
 
 namespace halyard {
 namespace {
 
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
-// How long a lost host has to come back before a topology does without it.
+// How long a lost ps has to come back before shards do without it. A worker can join later, and gets no such time.
 constexpr double kGraceSeconds = 5;
 constexpr auto kDismissalWait = std::chrono::seconds(2);
 
-proto::Command ExitWith(const absl::Status& status) {
+proto::Command JobIs(const std::string& folder) {
   proto::Command command;
-  *command.mutable_exit() = ToOutcome(status);
+  command.set_job(folder);
   return command;
 }
 
 }  // namespace
 
-absl::StatusOr<Member> Roster::Identify(const proto::Hello& hello) const {
-  if (hello.protocol_version() != kProtocolVersion) {
-    return BadInput("the chief speaks protocol ", kProtocolVersion, " and this role ", hello.protocol_version(),
-                    "; run the same Halyard on every host");
+Roster::Roster(proto::Cluster cluster, Listener listener)
+    : cluster_(std::move(cluster)), listener_(std::move(listener)) {
+  for (const Member& member : HostsOf(cluster_)) seats_[member];
+}
+
+absl::StatusOr<Member> Roster::Admit(const proto::Hello& hello) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !hello.has_job() || job_folder_ || dismissal_; });
+  // A chief that never got as far as a job has only its error to pass on.
+  return Identify(hello, cluster_, job_folder_.value_or(hello.job()));
+}
+
+void Roster::Install(const std::shared_ptr<HostHandle>& host) {
+  const std::lock_guard lock(mutex_);
+  Seat& seat = seats_.at(host->member());
+  // A quick restart can arrive before the old connection is known to be dead. If the old process does live, it must not
+  // dial again and take the seat back.
+  if (const auto replaced = std::exchange(seat.host, host)) {
+    const absl::Status ousted = BadInput("another process has joined as ", host->member().Name());
+    replaced->Disconnect(replaced->hello().incarnation() == host->hello().incarnation() ? nullptr : &ousted);
   }
-  ASSIGN_OR_RETURN(const Role role, ParseRole(hello.role()));
-  const Member member = {role, hello.index()};
-  const absl::StatusOr<Address> address = AddressOf(cluster_, member);
-  if (role == Role::kChief || !address.ok() || (address->port != 0 && address->port != hello.port())) {
-    return BadInput("the chief's cluster has no ", member.Name(), " on port ", hello.port(),
-                    "; give every role the same cluster file");
-  }
-  return member;
+  if (job_folder_) host->Send(JobIs(*job_folder_));
+  if (dismissal_) host->Send(ExitWith(*dismissal_));
+}
+
+void Roster::Announce(const HostHandle& host) {
+  std::unique_lock lock(mutex_);
+  const bool dismissed = dismissal_.has_value();
+  seats_.at(host.member()).since_change.Restart();
+  changed_.notify_all();
+  lock.unlock();
+  if (!dismissed) listener_(host);
 }
 
 absl::Status Roster::Attach(Stream& stream) {
   proto::Hello hello;
   RETURN_IF_ERROR(stream.Receive(hello));
-  const absl::StatusOr<Member> member = Identify(hello);
+  const absl::StatusOr<Member> member = Admit(hello);
   if (!member.ok()) {
-    Warn(absl::StrCat("refused a role from ", hello.host_name(), ": ", member.status().message()));
-    return stream.Send(ExitWith(member.status()));
+    constexpr size_t kMostShown = 1000;
+    const std::string why(member.status().message().substr(0, kMostShown));
+    Warn(absl::StrCat("refused a role from ", hello.host_name().substr(0, kMostShown), ": ", why));
+    return stream.Send(ExitWith(BadInput(why)));
   }
   // An empty command tells the host that it is in.
   RETURN_IF_ERROR(stream.Send(proto::Command()));
   const auto host = std::make_shared<HostHandle>(*member, *AddressOf(cluster_, *member), hello, stream);
-  std::unique_lock lock(mutex_);
-  // A quick restart can arrive before the old connection is known to be dead.
-  if (const auto replaced = std::exchange(seats_[*member].host, host)) replaced->Disconnect();
-  const std::optional<absl::Status> dismissal = dismissal_;
-  lock.unlock();
-  if (dismissal) host->Send(ExitWith(*dismissal));
-  const auto announce = [&] {
-    lock.lock();
-    const bool dismissed = dismissal_.has_value();
-    changed_.notify_all();
-    lock.unlock();
-    if (!dismissed) listener_(*host);
-  };
-  announce();
-  host->Serve();
-  announce();
+  Install(host);
+  Announce(*host);
+  host->Serve([&] {
+    const std::lock_guard lock(mutex_);
+    seats_.at(*member).since_change.Restart();
+    RelieveIfIdle(seats_.at(*member));
+  });
+  Announce(*host);
   return absl::OkStatus();
+}
+
+void Roster::RelieveIfIdle(const Seat& seat) {
+  if (seat.connected() && seat.host->leaving() && seat.users == 0) {
+    seat.host->Send(ExitWith(absl::CancelledError("left the job; start this role again to rejoin it")));
+  }
+}
+
+void Roster::BeginJob(const std::string& job_folder) {
+  const std::lock_guard lock(mutex_);
+  job_folder_ = job_folder;
+  for (auto& [member, seat] : seats_) {
+    seat.since_change.Restart();
+    if (seat.connected()) seat.host->Send(JobIs(job_folder));
+  }
+  changed_.notify_all();
 }
 
 Hosts Roster::Present() const {
   const std::lock_guard lock(mutex_);
   Hosts hosts;
   for (const auto& [member, seat] : seats_) {
-    if (seat.present()) hosts.push_back(seat.host);
+    if (seat.connected()) hosts.push_back(seat.host);
   }
   return hosts;
 }
@@ -83,77 +111,177 @@ Hosts Roster::Present() const {
 std::string Roster::DescribeAbsent() const {
   constexpr size_t kMostNamed = 8;
   std::vector<std::string> names;
-  for (const Member& member : HostsOf(cluster_)) {
-    const auto seat = seats_.find(member);
-    if (seat != seats_.end() && seat->second.present()) continue;
-    names.push_back(
-        absl::StrCat(member.Name(), " at ", AddressOf(cluster_, member)->Text(),
-                     seat == seats_.end() ? " (not started, or without the chief's credential)" : " (lost)"));
+  for (const auto& [member, seat] : seats_) {
+    if (seat.present() && !seat.host->benched()) continue;
+    const char* why = !seat.host          ? "not started, or without the chief's credential"
+                      : seat.host->lost() ? "lost"
+                      : seat.present()    ? "slow or cut off"
+                                          : "leaving";
+    names.push_back(absl::StrCat(member.Name(), " at ", AddressOf(cluster_, member)->Text(), " (", why, ")"));
   }
   return Listing(std::move(names), kMostNamed, ", ");
 }
 
-absl::Status Roster::WaitForEveryone() {
+absl::Status Roster::CheckWait() const { return abandoned_.ok() ? CheckInterrupt() : abandoned_; }
+
+absl::Status Roster::AwaitAbsent(Patience& patience) const {
+  return patience.Check([&] { return DescribeAbsent(); });
+}
+
+absl::Status Roster::WaitForHosts(bool some_will_do) {
   Patience patience(cluster_.wait_seconds());
-  const auto everyone = std::ssize(HostsOf(cluster_));
   std::unique_lock lock(mutex_);
-  while (std::ranges::count_if(seats_, [](const auto& seat) { return seat.second.present(); }) < everyone) {
-    RETURN_IF_ERROR(abandoned_);
-    RETURN_IF_ERROR(CheckInterrupt());
-    RETURN_IF_ERROR(patience.Check([&] { return DescribeAbsent(); }));
+  while (!std::ranges::all_of(seats_, [](const auto& seat) { return seat.second.present(); })) {
+    if (some_will_do && patience.seconds() >= kGraceSeconds && !Usable(Role::kWorker).empty()) break;
+    RETURN_IF_ERROR(CheckWait());
+    RETURN_IF_ERROR(AwaitAbsent(patience));
     changed_.wait_for(lock, kPollInterval);
   }
   return absl::OkStatus();
 }
 
-Hosts Roster::LeastBusy(Role role, int most_topologies) const {
-  Hosts hosts;
+Hosts Roster::Usable(Role role) const {
+  Hosts fit;
+  Hosts benched;
   for (const auto& [member, seat] : seats_) {
-    if (member.role == role && seat.present() && seat.topologies <= most_topologies) hosts.push_back(seat.host);
+    if (member.role == role && seat.present()) (seat.host->benched() ? benched : fit).push_back(seat.host);
   }
-  std::ranges::stable_sort(hosts, {}, [&](const auto& host) { return seats_.at(host->member()).topologies; });
+  return fit.empty() ? benched : fit;
+}
+
+// The least busy come first.
+Hosts Roster::WithRoom(Hosts hosts, const Demand& demand) const {
+  std::erase_if(hosts, [&](const auto& host) {
+    const Seat& seat = seats_.at(host->member());
+    return seat.reservations > 0 || seat.working >= demand.trials_per_worker || (demand.alone && seat.users > 0);
+  });
+  std::ranges::stable_sort(hosts, {}, [&](const auto& host) { return seats_.at(host->member()).users; });
   return hosts;
 }
 
-absl::StatusOr<Placement> Roster::Acquire(const proto::Topology& topology, int trials_per_worker) {
-  const int ps = topology.ps();
-  const int workers = topology.workers();
-  Patience patience(cluster_.wait_seconds());
+Hosts Roster::Free(Role role, const Demand& demand) const {
+  const std::lock_guard lock(mutex_);
+  Hosts hosts = WithRoom(Usable(role), demand);
+  std::erase_if(hosts, [](const auto& host) { return host->benched(); });
+  return hosts;
+}
+
+bool Roster::PsMayReturn() const {
+  return std::ranges::any_of(seats_, [](const auto& entry) {
+    return entry.first.role == Role::kPs && !entry.second.present() &&
+           entry.second.since_change.Seconds() < kGraceSeconds;
+  });
+}
+
+void Roster::Occupy(const Placement& placement, int change) {
+  std::set<Member> members;
+  for (const auto& host : placement.holders) members.insert(host->member());
+  for (const GpuGrant& grant : placement.gpus) members.insert(grant.owner->member());
+  for (const auto& host : placement.workers) seats_.at(*members.insert(host->member()).first).working += change;
+  for (const Member& member : members) {
+    Seat& seat = seats_.at(member);
+    seat.users += change;
+    seat.reservations += placement.demand.alone ? change : 0;
+    seat.host->set_shared(seat.users > 1);
+  }
+}
+
+absl::Status Roster::Fill(Placement& placement, Hosts workers) {
+  workers.resize(std::min<size_t>(workers.size(), placement.demand.workers));
+  ASSIGN_OR_RETURN(placement.gpus, gpus_.Grant(workers, placement.demand.gpus_per_worker));
+  placement.workers = std::move(workers);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Placement> Roster::Acquire(const Demand& demand) {
   std::unique_lock lock(mutex_);
-  for (;; changed_.wait_for(lock, kPollInterval)) {
-    RETURN_IF_ERROR(abandoned_);
-    RETURN_IF_ERROR(CheckInterrupt());
-    Placement placement = {LeastBusy(Role::kPs, INT_MAX), LeastBusy(Role::kWorker, trials_per_worker - 1)};
-    const int ps_present = std::min<int>(ps, placement.ps.size());
-    const int workers_present = std::min<int>(workers, LeastBusy(Role::kWorker, INT_MAX).size());
-    const bool short_handed = ps_present < ps || workers_present < workers;
-    if (short_handed && (patience.seconds() < kGraceSeconds || workers_present == 0 || (ps > 0 && ps_present == 0))) {
-      RETURN_IF_ERROR(patience.Check([&] { return DescribeAbsent(); }));
+  waiting_to_be_alone_ += demand.alone;
+  const absl::Cleanup stop_waiting = [&] { waiting_to_be_alone_ -= demand.alone; };
+  for (Patience patience(cluster_.wait_seconds());; changed_.wait_for(lock, kPollInterval)) {
+    RETURN_IF_ERROR(CheckWait());
+    const int ps = std::min<int>(demand.ps, Usable(Role::kPs).size());
+    const int workers = std::min<int>(demand.workers, Usable(Role::kWorker).size());
+    if (workers == 0 || (ps < demand.ps && (ps == 0 || PsMayReturn()))) {
+      RETURN_IF_ERROR(AwaitAbsent(patience));
       continue;
     }
+    Placement placement = {demand, WithRoom(Usable(Role::kPs), demand)};
+    const Hosts free = WithRoom(Usable(Role::kWorker), demand);
     // Other topologies hold the rest. Their own waits are bounded, so this one is too.
-    if (placement.workers.size() < workers_present) continue;
-    if (short_handed) {
-      Warn(absl::StrCat("going on with ", Count(ps_present, "ps"), " and ", Count(workers_present, "worker"),
-                        ", without ", DescribeAbsent()));
+    if (placement.holders.size() < ps || free.size() < workers || (waiting_to_be_alone_ > 0 && !demand.alone)) {
+      patience = Patience(cluster_.wait_seconds());
+      continue;
     }
-    placement.ps.resize(ps_present);
-    placement.workers.resize(workers_present);
-    ASSIGN_OR_RETURN(placement.gpus, gpus_.Grant(placement.workers, topology.gpus_per_worker()));
-    for (const Hosts* hosts : {&placement.ps, &placement.workers}) {
-      for (const auto& host : *hosts) ++seats_[host->member()].topologies;
+    std::string shortage;
+    if (ps < demand.ps || workers < demand.workers) {
+      shortage = absl::StrCat("going on with ", Count(ps, "ps"), " and ", Count(workers, "worker"), ", without ",
+                              DescribeAbsent());
+      if (shortage != last_shortage_) Warn(shortage);
     }
+    last_shortage_ = shortage;
+    RETURN_IF_ERROR(Fill(placement, free));
+    placement.holders.resize(ps);
+    if (demand.ps == 0) placement.holders = placement.workers;
+    Occupy(placement, 1);
     return placement;
   }
 }
 
+absl::Status Roster::ChangeWorkers(Placement& placement, const Hosts& keep, const Hosts& add) {
+  std::unique_lock lock(mutex_);
+  Hosts workers = keep;
+  for (Patience patience(cluster_.wait_seconds());; changed_.wait_for(lock, kPollInterval)) {
+    Occupy(placement, -1);
+    gpus_.Release(std::exchange(placement.gpus, {}));
+    placement.workers.clear();
+    const Hosts usable = Usable(Role::kWorker);
+    for (const auto& host : WithRoom(usable, placement.demand)) {
+      const bool wanted = keep.empty() || std::ranges::count(add, host) > 0;
+      if (wanted && std::ranges::count(workers, host) == 0) workers.push_back(host);
+    }
+    const absl::Status filled = Fill(placement, workers);
+    Occupy(placement, 1);
+    for (const auto& [member, seat] : seats_) RelieveIfIdle(seat);
+    changed_.notify_all();
+    if (!workers.empty()) return filled;
+    RETURN_IF_ERROR(CheckWait());
+    // Waiting on would hold up a host that wants to leave, or a topology that must be alone.
+    if (waiting_to_be_alone_ > 0 ||
+        std::ranges::any_of(placement.holders, [](const auto& host) { return host->lost() || host->leaving(); })) {
+      return Lost("no worker is left");
+    }
+    if (!usable.empty()) patience = Patience(cluster_.wait_seconds());
+    RETURN_IF_ERROR(AwaitAbsent(patience));
+  }
+}
+
+void Roster::Share(Placement& placement) {
+  const std::lock_guard lock(mutex_);
+  Occupy(placement, -1);
+  placement.demand.alone = false;
+  Occupy(placement, 1);
+  changed_.notify_all();
+}
+
 void Roster::Release(const Placement& placement) {
   const std::lock_guard lock(mutex_);
-  for (const Hosts* hosts : {&placement.ps, &placement.workers}) {
-    for (const auto& host : *hosts) --seats_[host->member()].topologies;
-  }
+  Occupy(placement, -1);
   gpus_.Release(placement.gpus);
+  // An interrupted chief is about to give them all the job's status.
+  if (CheckInterrupt().ok()) {
+    for (const auto& [member, seat] : seats_) RelieveIfIdle(seat);
+  }
   changed_.notify_all();
+}
+
+void Roster::NoteExit(const Member& member, std::string how) {
+  const std::lock_guard lock(mutex_);
+  seats_.at(member).last_exit = std::move(how);
+}
+
+std::string Roster::LastExit(const Member& member) const {
+  const std::lock_guard lock(mutex_);
+  return seats_.at(member).last_exit;
 }
 
 void Roster::Abandon(const absl::Status& cause) {
@@ -165,13 +293,13 @@ void Roster::Abandon(const absl::Status& cause) {
 void Roster::Dismiss(const absl::Status& status, bool wait_for_latecomers) {
   std::unique_lock lock(mutex_);
   dismissal_ = status;
-  lock.unlock();
-  for (const auto& host : Present()) host->Send(ExitWith(status));
-  lock.lock();
-  const size_t expected = wait_for_latecomers ? HostsOf(cluster_).size() : 0;
+  changed_.notify_all();
+  for (const auto& [member, seat] : seats_) {
+    if (seat.connected()) seat.host->Send(ExitWith(status));
+  }
   changed_.wait_for(lock, kDismissalWait, [&] {
-    return seats_.size() >= expected &&
-           std::ranges::none_of(seats_, [](const auto& seat) { return seat.second.present(); });
+    return std::ranges::none_of(
+        seats_, [&](const auto& entry) { return entry.second.host ? entry.second.connected() : wait_for_latecomers; });
   });
 }
 

@@ -3,9 +3,9 @@
 
 #include <limits>
 
+#include "chief/context.h"
 #include "chief/job_folder.h"
 #include "chief/report/progress.h"
-#include "chief/topology.h"
 
 namespace halyard {
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/console.h"
 #include "base/text.h"
+#include "chief/checkpoint_choice.h"
 #include "chief/interrupt.h"
 #include "chief/report/summary.h"
 #include "chief/sizing.h"
@@ -18,15 +19,10 @@
 namespace halyard {
 namespace {
 
-// A host that keeps dying, or a card's memory running out, may be the doing of a trial that ran beside this one.
-bool MayBeNeighboursFault(const absl::Status& status) {
-  return absl::IsAborted(status) || absl::IsResourceExhausted(status);
-}
-
 // Any other failure, such as a full disk or a cluster that is gone, would meet every trial and says nothing of this
 // one.
 bool IsTrialsOwnFault(const absl::Status& status) {
-  return absl::IsOutOfRange(status) || absl::IsInvalidArgument(status) || MayBeNeighboursFault(status);
+  return absl::IsOutOfRange(status) || absl::IsInvalidArgument(status) || absl::IsAborted(status) || absl::IsResourceExhausted(status);
 }
 
 class Study {
@@ -111,7 +107,8 @@ class Study {
     std::shared_lock beside_others(cluster_use_);
     RunOutcome outcome = Run(context_, *job, *folder, stop_step, line);
     beside_others.unlock();
-    if (!MayBeNeighboursFault(outcome.status) || job_.tune().parallel_trials() == 1) return outcome;
+    // A card's memory may have run out because of a trial beside this one.
+    if (!absl::IsResourceExhausted(outcome.status) || job_.tune().parallel_trials() == 1) return outcome;
     Warn(absl::StrCat(line.prefix(), outcome.status.message(), "; it will be tried once more, alone"));
     const std::unique_lock alone(cluster_use_);
     return Run(context_, *job, *folder, stop_step, line);
@@ -146,15 +143,14 @@ class Study {
                         TimeSpan(stopwatch_.Seconds() / budget_run_ * (planned - budget_spent_))));
   }
 
-  // The winner's folder with its last checkpoint, and a job with none of the defaults that tie it to this topology.
+  // The winner's folder with the checkpoint that its result reports, and a job with none of the defaults that tie it to this topology.
   absl::Status WriteBest(const Trial& winner) const {
     const Path from = FolderOf(winner.id);
     const Path partial = folder_.path() / "best.partial";
-    const std::vector<int64_t> steps = CheckpointStore(from).Steps();
-    if (steps.empty()) return Failure("the winner's checkpoints are gone from ", from.string());
+    const absl::StatusOr<Checkpoint> reported = OpenChosenCheckpoint(from, std::nullopt);
+    if (!reported.ok()) return Failure("the winner's checkpoint is gone: ", reported.status().message());
     RETURN_IF_ERROR(RemoveTree(partial));
-    RETURN_IF_ERROR(
-        CopyTree(CheckpointStore(from).FolderOf(steps.back()), CheckpointStore(partial).FolderOf(steps.back())));
+    RETURN_IF_ERROR(CopyTree(reported->folder(), CheckpointStore(partial).FolderOf(reported->manifest().progress().step())));
     for (const char* name : {"folder.json", "metrics.jsonl", "result.json"}) {
       RETURN_IF_ERROR(CopyTree(from / name, partial / name));
     }

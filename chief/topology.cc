@@ -1,15 +1,15 @@
+// How a topology is laid out and put to work. regrouping.cc has how its replicas change.
 #include "chief/topology.h"
 
-#include <cstring>
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "base/hash.h"
-#include "base/patience.h"
-#include "base/text.h"
-#include "optim/optimizer.h"
+#include "chief/footprint.h"
+#include "chief/sizing.h"
+#include "nn/metrics.h"
+#include "optim/update_plan.h"
 #include "ps/segments.h"
-#include "rpc/outcome.h"
+#include "ps/spec_check.h"
 #include "worker/lease.h"
 
 namespace halyard {
@@ -22,42 +22,41 @@ int CountOnMachine(const Hosts& hosts, const HostHandle& host) {
   return std::ranges::count(hosts, host.hello().machine(), [](const auto& other) { return other->hello().machine(); });
 }
 
-Score Sum(const std::vector<proto::Reply>& replies) {
-  Score total;
-  for (const proto::Reply& reply : replies) total.Add(reply.score());
-  return total;
-}
+int ReplicasPerWorker(const proto::Job& job) { return std::max(1.0, job.topology().gpus_per_worker()); }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Topology>> Topology::StandUp(const ChiefContext& context, const proto::Job& job,
-                                                            const Model& model, const Checkpoint* start) {
-  ASSIGN_OR_RETURN(Placement placement, context.roster.Acquire(job.topology(), context.trials_per_worker));
-  const Stopwatch stopwatch;
-  auto topology = std::make_unique<Topology>(context, std::move(placement));
-  const int64_t step = start != nullptr ? start->manifest().progress().step() : 0;
-  RETURN_IF_ERROR(topology->Lay(job, model.layout));
-  RETURN_IF_ERROR(topology->CheckMemory(job, model));
-  if (!topology->resident_) RETURN_IF_ERROR(topology->CreateShards(job, model.layout, step));
-  RETURN_IF_ERROR(topology->CreateReplicas(job, model.layout, step));
-  if (start != nullptr) RETURN_IF_ERROR(topology->Restore(*start));
-  topology->seconds_to_stand_up_ = stopwatch.Seconds();
-  return topology;
+absl::StatusOr<std::unique_ptr<Topology>> Topology::Place(const Plan& plan) {
+  const proto::Topology& asked = plan.job.topology();
+  // Spares stay with the roster until they are needed.
+  const Demand demand = {asked.ps(), DivideUp(ReplicasOf(plan.job), ReplicasPerWorker(plan.job)), asked.gpus_per_worker(),
+                         plan.context.trials_per_worker, plan.recoveries.on_probation()};
+  ASSIGN_OR_RETURN(Placement placement, plan.context.roster.Acquire(demand));
+  return std::make_unique<Topology>(plan, std::move(placement));
 }
 
-Topology::Topology(const ChiefContext& context, Placement placement)
-    : context_(context), placement_(std::move(placement)) {
-  sharding_.set_topology(UniqueId());
-}
+Topology::Topology(Plan plan, Placement placement)
+    : plan_(std::move(plan)), placement_(std::move(placement)), pace_(plan_.job.training().max_staleness()) {}
 
 Topology::~Topology() {
-  proto::Command close;
-  close.set_topology(sharding_.topology());
-  close.set_close(true);
-  std::set used(shard_hosts_.begin(), shard_hosts_.end());
-  used.insert(replica_hosts_.begin(), replica_hosts_.end());
-  for (const auto& host : used) host->Send(close);
-  context_.roster.Release(placement_);
+  if (shards_) CloseGroup(replica_hosts_, ReplicaGroup());
+  shards_.reset();
+  plan_.context.roster.Release(placement_);
+}
+
+absl::Status Topology::Start(int64_t step) {
+  generation_step_ = step_ = step;
+  RETURN_IF_ERROR(Lay());
+  // A GPU's own allocator says when a model does not fit.
+  if (!shards_->resident()) {
+    const bool forced_grpc = plan_.context.cluster.transport() == proto::Cluster::grpc;
+    ASSIGN_OR_RETURN(room_for_snapshots_, CheckMemory({plan_.job, plan_.model, sharding_, shards_->hosts(), replica_hosts_,
+                                                       !placement_.gpus.empty(), forced_grpc}));
+    std::vector<proto::ShardSpec> specs(sharding_.shards_size());
+    for (size_t index = 0; index < specs.size(); ++index) specs[index] = SpecOfShard(index);
+    RETURN_IF_ERROR(shards_->Create(std::move(specs)));
+  }
+  return Persist([] { return std::vector<Call>(); }, "").status();
 }
 
 std::string Topology::Device() const {
@@ -66,228 +65,152 @@ std::string Topology::Device() const {
   return names.empty() ? "cpu" : absl::StrJoin(names, ", ");
 }
 
-absl::Status Topology::Lay(const proto::Job& job, const Layout& layout) {
-  sharding_.set_async(job.training().mode() == proto::Training::async);
-  if (placement_.gpus.empty()) replica_hosts_ = placement_.workers;
+void Topology::DealOutSlots() {
+  replica_hosts_ = placement_.gpus.empty() ? placement_.workers : Hosts();
   for (const GpuGrant& grant : placement_.gpus) replica_hosts_.push_back(grant.owner);
-  if (!sharding_.async() && replica_hosts_.size() > job.training().slots()) {
-    replica_hosts_.resize(job.training().slots());
-  }
+  replica_hosts_.resize(std::min<size_t>(replica_hosts_.size(), sharding_.slots()));
   sharding_.set_replicas(replica_hosts_.size());
-  sharding_.set_slots(sharding_.async() ? replicas() : job.training().slots());
+}
+
+const std::shared_ptr<HostHandle>& Topology::WorkerOf(int replica) const {
+  return placement_.workers[replica / ReplicasPerWorker(plan_.job)];
+}
+
+absl::Status Topology::Lay() {
+  const proto::Job& job = plan_.job;
+  sharding_.set_async(job.training().mode() == proto::Training::async);
+  sharding_.set_slots(sharding_.async() ? ReplicasOf(job) : job.training().slots());
+  sharding_.set_sums(ScoreSize(job.model()));
+  sharding_.set_scales(ScalesFor(job.optimizer(), plan_.model.layout));
+  DealOutSlots();
 
   std::set<std::string> cards;
   for (int i = 0; i < replicas() && !placement_.gpus.empty(); ++i) cards.insert(placement_.gpus[i].card().id());
-  resident_ = job.topology().has_variables() ? job.topology().variables() == proto::Topology::gpu : cards.size() == 1;
-  if (resident_ && cards.size() != 1) {
-    return BadInput("topology.variables: gpu needs all replicas on one card, but they are on ", cards.size(),
-                    "; use cpu");
+  const bool resident = job.topology().has_variables() ? job.topology().variables() == proto::Topology::gpu : cards.size() == 1;
+  if (resident && cards.size() != 1) {
+    return BadInput("topology.variables: gpu needs all replicas on one card, but they are on ", cards.size(), "; use cpu");
   }
-  if (resident_) replica_hosts_.resize(1);
-  shard_hosts_ = resident_ || placement_.ps.empty() ? replica_hosts_ : placement_.ps;
-  for (const Range range : layout.Partition(shard_hosts_.size(), job.topology().min_shard_bytes())) {
-    proto::Sharding::Shard& shard = *sharding_.add_shards();
-    *shard.mutable_host() = shard_hosts_[sharding_.shards_size() - 1]->endpoint();
-    shard.set_begin(range.begin);
-    shard.set_end(range.end);
+  if (resident) replica_hosts_.resize(1);
+  Hosts holders = resident ? replica_hosts_ : placement_.holders;
+  std::vector<Range> ranges = plan_.model.layout.Partition(holders.size(), job.topology().min_shard_bytes());
+  holders.resize(ranges.size());
+  shards_.emplace(holders, std::move(ranges), resident, plan_.context.cluster.wait_seconds());
+  shards_->Describe(sharding_);
+  holders.insert(holders.end(), replica_hosts_.begin(), replica_hosts_.end());
+  if (plan_.context.cluster.transport() == proto::Cluster::shared_memory && CountOnMachine(holders, *holders[0]) < holders.size()) {
+    return BadInput("the cluster's transport is shared_memory, but its hosts are on several machines");
   }
-  shard_hosts_.resize(sharding_.shards_size());
-  return absl::OkStatus();
+  return CheckSharding(sharding_, plan_.model.layout);
 }
 
-absl::Status Topology::CheckMemory(const proto::Job& job, const Model& model) const {
-  // A GPU's own allocator says when a model does not fit.
-  if (resident_) return absl::OkStatus();
-  const int64_t activation_bytes = placement_.gpus.empty() ? model.ActivationBytes() : 0;
-  std::map<std::string, double> needs;
-  for (size_t shard = 0; shard < shard_hosts_.size(); ++shard) {
-    needs[shard_hosts_[shard]->hello().machine()] +=
-        RangeOf(sharding_.shards(shard)).bytes() * PlaneNames(job.optimizer()).size();
-  }
-  for (int replica = 0; replica < replicas(); ++replica) {
-    const int flat_buffers = BuffersOf(sharding_, replica) + sharding_.async();
-    needs[replica_hosts_[replica]->hello().machine()] +=
-        Range{0, model.layout.size()}.bytes() * flat_buffers + activation_bytes;
-  }
-  for (const Hosts* hosts : {&shard_hosts_, &replica_hosts_}) {
-    for (const auto& host : *hosts) {
-      const proto::Hello& machine = host->hello();
-      if (needs[machine.machine()] <= machine.memory_bytes()) continue;
-      return BadInput("the model, with ", Count(model.layout.parameter_count(), "parameter"), " and ",
-                      ByteSize(activation_bytes), " of activations for each slot, needs ",
-                      ByteSize(needs[machine.machine()]), " on ", machine.host_name(), ", which has ",
-                      ByteSize(machine.memory_bytes()));
-    }
-  }
-  return absl::OkStatus();
+// Sync replicas wait during the update, so their cores are free for it. An async update has one replica's.
+int Topology::UpdateThreads(int shard) const {
+  const HostHandle& host = *shards_->hosts()[shard];
+  const int neighbours = CountOnMachine(replica_hosts_, host);
+  const int cores = neighbours == 0 || !placement_.gpus.empty()
+                        ? host.hello().cores()
+                        : plan_.job.topology().threads_per_replica() * (sharding_.async() ? 1 : neighbours);
+  const int64_t useful = RangeOf(sharding_.shards(shard)).size() / kLeastFloatsPerUpdateThread;
+  return std::max<int64_t>(1, std::min<int64_t>(useful, std::min(cores, host.hello().cores()) / CountOnMachine(shards_->hosts(), host)));
 }
 
-proto::ShardSpec Topology::SpecOfShard(const proto::Job& job, const Layout& layout, int index, int64_t step) const {
+proto::ShardSpec Topology::SpecOfShard(int index) const {
   proto::ShardSpec spec;
   *spec.mutable_sharding() = sharding_;
-  *spec.mutable_variables() = layout.variables();
-  *spec.mutable_optimizer() = job.optimizer();
+  *spec.mutable_variables() = plan_.model.layout.variables();
+  *spec.mutable_optimizer() = plan_.job.optimizer();
   spec.set_index(index);
-  spec.set_step(step);
-  spec.set_seed(job.training().seed());
-  spec.set_max_staleness(job.training().max_staleness());
+  spec.set_step(step_);
+  spec.set_seed(plan_.job.training().seed());
+  spec.set_max_staleness(plan_.job.training().max_staleness());
+  spec.set_threads(UpdateThreads(index));
   return spec;
 }
 
-absl::Status Topology::CreateShards(const proto::Job& job, const Layout& layout, int64_t step) {
-  std::vector<Call> calls;
-  for (int index = 0; index < sharding_.shards_size(); ++index) {
-    proto::ShardSpec& spec = *calls.emplace_back(CallTo(shard_hosts_, index)).command.mutable_create_shard();
-    spec = SpecOfShard(job, layout, index, step);
-    // Sync replicas wait during the update, so their cores are free for it. An async update has one replica's.
-    const HostHandle& host = *shard_hosts_[index];
-    const int neighbours = CountOnMachine(replica_hosts_, host);
-    const int cores = neighbours == 0 || !placement_.gpus.empty()
-                          ? host.hello().cores()
-                          : job.topology().threads_per_replica() * (sharding_.async() ? 1 : neighbours);
-    const int64_t useful = RangeOf(sharding_.shards(index)).size() / kLeastFloatsPerUpdateThread;
-    spec.set_threads(std::max<int64_t>(
-        1, std::min<int64_t>(useful, std::min(cores, host.hello().cores()) / CountOnMachine(shard_hosts_, host))));
-  }
-  return Make(std::move(calls), "to create its shard").status();
+proto::Command::CreateReplica Topology::SpecOfReplica() const {
+  proto::Command::CreateReplica spec;
+  *spec.mutable_sharding() = sharding_;
+  *spec.mutable_job() = plan_.job;
+  *spec.mutable_data() = plan_.context.data.Info();
+  if (shards_->resident()) *spec.mutable_resident() = SpecOfShard(0);
+  spec.set_tests(plan_.tests);
+  spec.set_transport(plan_.context.cluster.transport());
+  if (spec.transport() != proto::Cluster::grpc) spec.set_chief_incarnation(plan_.context.incarnation);
+  return spec;
 }
 
-absl::Status Topology::CreateReplicas(const proto::Job& job, const Layout& layout, int64_t step) {
+std::string Topology::ReplicaGroup() const {
+  return shards_->resident() ? shards_->id() : absl::StrCat(shards_->id(), "/", sharding_.generation());
+}
+
+Replies Topology::CreateReplicas() {
   std::vector<Call> calls;
   for (size_t index = 0; index < replica_hosts_.size(); ++index) {
-    proto::Command::CreateReplica& spec =
-        *calls.emplace_back(CallTo(replica_hosts_, index)).command.mutable_create_replica();
-    *spec.mutable_sharding() = sharding_;
-    *spec.mutable_job() = job;
-    *spec.mutable_data() = context_.data.Info();
+    proto::Command::CreateReplica& spec = *calls.emplace_back(replica_hosts_[index], ReplicaGroup(), index).command.mutable_create_replica();
+    spec = SpecOfReplica();
     spec.set_index(index);
     if (!placement_.gpus.empty()) spec.set_gpu(placement_.gpus[index].gpu);
-    if (resident_) *spec.mutable_resident() = SpecOfShard(job, layout, 0, step);
-    spec.set_transport(context_.cluster.transport());
-    if (spec.transport() != proto::Cluster::grpc) spec.set_chief_incarnation(context_.incarnation);
   }
-  return Make(std::move(calls), "to load the data and compile the model").status();
+  return Make(std::move(calls), {"to load the data and compile the model", plan_.context.cluster.wait_seconds(), shards_->hosts(), /*interruptible=*/sharding_.generation() == 0});
 }
 
-std::vector<Topology::Call> Topology::StateCalls(int plane, Range range, bool write) const {
-  std::vector<Call> calls;
-  for (int shard = 0; shard < sharding_.shards_size(); ++shard) {
-    const Range part = range.Overlap(RangeOf(sharding_.shards(shard)));
-    if (part.size() == 0) continue;
-    proto::Command& command = calls.emplace_back(CallTo(shard_hosts_, shard)).command;
-    proto::Command::State& state = write ? *command.mutable_write_state() : *command.mutable_read_state();
-    state.set_resident(resident_);
-    state.set_plane(plane);
-    state.set_begin(part.begin);
-    state.set_end(part.end);
-  }
-  return calls;
-}
-
-absl::Status Topology::Restore(const Checkpoint& checkpoint) {
-  for (int variable = 0; variable < checkpoint.manifest().variables_size(); ++variable) {
-    for (int plane = 0; plane < checkpoint.manifest().planes_size(); ++plane) {
-      RETURN_IF_ERROR(checkpoint.Read(variable, plane, [&](Range range, std::span<const float> values) {
-        std::vector<Call> calls = StateCalls(plane, range, /*write=*/true);
-        for (Call& call : calls) {
-          proto::Command::State& state = *call.command.mutable_write_state();
-          state.set_values(&values[state.begin() - range.begin], Range{state.begin(), state.end()}.bytes());
-        }
-        return Make(std::move(calls), "to restore its shard").status();
-      }));
+absl::StatusOr<Score> Topology::Persist(absl::FunctionRef<std::vector<Call>()> plan_calls, const std::string& purpose) {
+  while (true) {
+    Replies replies = std::exchange(replicas_exist_, true) ? Replies() : CreateReplicas();
+    if (replies.status.ok()) replies = Make(plan_calls(), {purpose, plan_.context.cluster.wait_seconds(), shards_->hosts()});
+    if (absl::IsUnavailable(replies.status) && !shards_->resident()) {
+      RETURN_IF_ERROR(Recover(replies));
+      continue;
     }
+    RETURN_IF_ERROR(replies.status);
+    Score total(sharding_.sums());
+    for (const proto::Reply& reply : replies.all) total.Add(reply.score());
+    if (total.sums.size() > sharding_.sums()) return Failure("a replica sent a malformed score");
+    return total;
   }
-  return absl::OkStatus();
 }
 
-absl::Status Topology::ReadState(int plane, Range range, float* values) {
-  ASSIGN_OR_RETURN(const auto replies,
-                   Make(StateCalls(plane, range, /*write=*/false), "to send its shard for a checkpoint"));
-  int64_t filled = 0;
-  for (const proto::Reply& reply : replies) {
-    const int64_t at = std::exchange(filled, filled + reply.values().size());
-    if (filled <= range.bytes()) std::memcpy(values + at / sizeof(float), reply.values().data(), reply.values().size());
-  }
-  return filled == range.bytes() ? absl::OkStatus() : Failure("a shard sent the wrong amount of state");
-}
-
-absl::StatusOr<Score> Topology::Train(int64_t begin, int64_t end, int64_t count_from) {
-  std::vector<Call> calls;
-  for (size_t replica = 0; replica < replica_hosts_.size(); ++replica) {
-    proto::Command::Train& lease = *calls.emplace_back(CallTo(replica_hosts_, replica)).command.mutable_train();
-    lease.set_begin(begin);
-    lease.set_end(end);
-    lease.set_count_from(count_from);
-  }
-  ASSIGN_OR_RETURN(const auto replies,
-                   Make(std::move(calls), absl::StrCat("to finish steps ", begin + 1, " to ", end)));
-  return Sum(replies);
-}
-
-absl::StatusOr<Score> Topology::Evaluate(int64_t step, Range examples) {
-  std::vector<Call> calls;
-  for (const Range share :
-       examples.Pieces(RoundUp(DivideUp<int64_t>(examples.size(), replica_hosts_.size()), kEvaluationGrain))) {
-    proto::Command::Evaluate& part =
-        *calls.emplace_back(CallTo(replica_hosts_, calls.size())).command.mutable_evaluate();
-    part.set_step(step);
-    part.set_begin(share.begin);
-    part.set_end(share.end);
-  }
-  ASSIGN_OR_RETURN(const auto replies, Make(std::move(calls), "to evaluate"));
-  return Sum(replies);
-}
-
-Topology::Call Topology::CallTo(const Hosts& hosts, int task) const {
-  Call call = {hosts[task].get()};
-  call.command.set_topology(sharding_.topology());
-  call.command.set_task(task);
-  return call;
-}
-
-absl::Status Topology::CheckHosts() const {
-  for (const Hosts* hosts : {&shard_hosts_, &replica_hosts_}) {
-    for (const auto& host : *hosts) {
-      if (host->lost()) return Lost("lost ", host->Name());
+absl::StatusOr<Score> Topology::Train(int64_t end, int64_t count_from) {
+  Stopwatch since_asked;
+  const auto leases = [&] {
+    since_asked.Restart();
+    std::vector<Call> calls;
+    for (size_t replica = 0; replica < replica_hosts_.size(); ++replica) {
+      proto::Command::Train& lease = *calls.emplace_back(replica_hosts_[replica], ReplicaGroup(), replica).command.mutable_train();
+      lease.set_begin(step_);
+      lease.set_end(end);
+      lease.set_count_from(count_from);
     }
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<proto::Reply>> Topology::Make(std::vector<Call> calls, absl::string_view purpose) {
-  // Replies may still come after a failure has ended the wait.
-  struct Inbox {
-    std::mutex mutex;
-    std::condition_variable done;
-    std::vector<proto::Reply> replies;
-    std::set<size_t> missing;
-    absl::Status failure;
+    return calls;
   };
-  const auto inbox = std::make_shared<Inbox>();
-  inbox->replies.resize(calls.size());
-  for (size_t i = 0; i < calls.size(); ++i) inbox->missing.insert(i);
-  for (size_t i = 0; i < calls.size(); ++i) {
-    calls[i].host->Send(std::move(calls[i].command), [inbox, i, host = calls[i].host](proto::Reply reply) {
-      const std::lock_guard lock(inbox->mutex);
-      const absl::Status status = FromOutcome(reply.outcome());
-      inbox->failure.Update(absl::IsOutOfRange(status) ? status : In(host->member().Name(), status));
-      inbox->replies[i] = std::move(reply);
-      inbox->missing.erase(i);
-      if (inbox->missing.empty() || !status.ok()) inbox->done.notify_one();
-    });
+  ASSIGN_OR_RETURN(Score score, Persist(leases, absl::StrCat("to finish steps ", step_ + 1, " to ", end)));
+  if (!shards_->resident()) {
+    const double seconds = since_asked.Seconds();
+    ASSIGN_OR_RETURN(const proto::Tally tally, shards_->TakeTally());
+    if (tally.score_size() != sharding_.sums()) return Failure("a shard sent a malformed score");
+    score.Add(tally.score());
+    pace_.Note(sharding_, tally, seconds);
   }
-  Patience patience(context_.cluster.wait_seconds(), /*quiet_seconds=*/15);
-  std::unique_lock lock(inbox->mutex);
-  while (!inbox->done.wait_for(lock, std::chrono::milliseconds(20),
-                               [&] { return inbox->missing.empty() || !inbox->failure.ok(); })) {
-    RETURN_IF_ERROR(CheckHosts());
-    RETURN_IF_ERROR(patience.Check([&] {
-      const auto name = [&](std::string* out, size_t i) { out->append(calls[i].host->Name()); };
-      return absl::StrCat(absl::StrJoin(inbox->missing, ", ", name), " ", purpose);
-    }));
-  }
-  RETURN_IF_ERROR(inbox->failure);
-  return std::move(inbox->replies);
+  step_ = end;
+  unreached_shard_.reset();
+  plan_.recoveries.Reach(end);
+  if (placement_.demand.alone && !plan_.recoveries.on_probation()) plan_.context.roster.Share(placement_);
+  return score;
+}
+
+absl::StatusOr<Score> Topology::Evaluate(Range examples) {
+  const auto shares = [&] {
+    std::vector<Call> calls;
+    for (const Range share : examples.Pieces(RoundUp(DivideUp<int64_t>(examples.size(), replica_hosts_.size()), kEvaluationGrain))) {
+      const int replica = calls.size();
+      proto::Command::Evaluate& part = *calls.emplace_back(replica_hosts_[replica], ReplicaGroup(), replica).command.mutable_evaluate();
+      part.set_step(step_);
+      part.set_begin(share.begin);
+      part.set_end(share.end);
+    }
+    return calls;
+  };
+  return Persist(shares, "to evaluate");
 }
 
 }  // namespace halyard

@@ -1,85 +1,95 @@
 #pragma once
 
 #include <memory>
-#include <vector>
+#include <optional>
 
-#include "chief/job_data.h"
-#include "chief/roster.h"
-#include "storage/checkpoint.h"
+#include "chief/context.h"
+#include "chief/pace.h"
+#include "chief/recoveries.h"
+#include "chief/recruits.h"
+#include "chief/shard_set.h"
 #include "tensor/score.h"
 
 namespace halyard {
 
-// What the chief brings to every run.
-struct ChiefContext {
-  const proto::Cluster& cluster;
-  Roster& roster;
-  const JobData& data;
-  std::string incarnation;
-  // "cpu", or the names of the GPUs that the job will use.
-  std::string device;
-  // More than one only for trials that share GPUs.
-  int trials_per_worker = 1;
-};
-
-// One run's fresh shards and replicas, placed on hosts under an id of their own. Every call waits for its hosts,
-// within the cluster's wait_seconds; the loss of any host is kUnavailable, and ends the topology's use.
+// One run's fresh shards, and the generations of replicas that work on them. Replicas come and go within a call;
+// kUnavailable means that the shards are lost or must move, and ends the topology's use.
 class Topology {
  public:
-  // With the state of `start`, or else the initial one.
-  static absl::StatusOr<std::unique_ptr<Topology>> StandUp(const ChiefContext& context, const proto::Job& job,
-                                                           const Model& model, const Checkpoint* start);
+  // All of it outlives the topology.
+  struct Plan {
+    const ChiefContext& context;
+    // Sized, with its schedule in steps.
+    const proto::Job& job;
+    const Model& model;
+    Recoveries& recoveries;
+    // Starts its messages.
+    std::string prefix;
+    // It evaluates on the test set, and not the validation set.
+    bool tests = false;
+  };
 
-  Topology(const ChiefContext& context, Placement placement);
+  // Waits for hosts, and takes them.
+  static absl::StatusOr<std::unique_ptr<Topology>> Place(const Plan& plan);
+
+  Topology(Plan plan, Placement placement);
   // Closes its tasks and gives its hosts back.
   ~Topology();
 
-  // Applies steps [begin, end), and sums the scores of those from `count_from` on.
-  absl::StatusOr<Score> Train(int64_t begin, int64_t end, int64_t count_from);
+  // Creates the tasks. At step 0 the shards draw their variables; otherwise the caller restores them.
+  absl::Status Start(int64_t step);
 
-  // Scores validation examples, which start at a multiple of kEvaluationGrain.
-  absl::StatusOr<Score> Evaluate(int64_t step, Range examples);
-
-  absl::Status ReadState(int plane, Range range, float* values);
-
+  const ShardSet& shards() const { return *shards_; }
+  const HostHandle* LostShardHost() const { return shards_ ? FirstLost(shards_->hosts()) : nullptr; }
+  bool has_room_for_snapshots() const { return room_for_snapshots_; }
   int replicas() const { return sharding_.replicas(); }
-
   // "cpu", or the GPUs' names.
   std::string Device() const;
-  // The one shard is in a GPU's memory, with all replicas.
-  bool resident() const { return resident_; }
 
-  // From having its hosts to being ready for a step.
-  double seconds_to_stand_up() const { return seconds_to_stand_up_; }
+  // Applies the steps up to `end`, and sums the scores of those from `count_from` on.
+  absl::StatusOr<Score> Train(int64_t end, int64_t count_from);
+
+  // Scores held-out examples, which start at a multiple of kEvaluationGrain.
+  absl::StatusOr<Score> Evaluate(Range examples);
+
+  // Between leases: takes on workers that are ready, and lets go of those that are leaving or stay slow.
+  absl::Status AdjustWorkers();
+
+  // Why the run should checkpoint and stand up anew, if a shard's host is leaving or a missing ps is back.
+  std::optional<std::string> ReasonToMove() const;
 
  private:
-  struct Call {
-    HostHandle* host;
-    proto::Command command;
-  };
+  absl::Status Lay();
+  void DealOutSlots();
+  proto::ShardSpec SpecOfShard(int index) const;
+  int UpdateThreads(int shard) const;
+  proto::Command::CreateReplica SpecOfReplica() const;
+  const std::shared_ptr<HostHandle>& WorkerOf(int replica) const;
+  std::string ReplicaGroup() const;
+  Replies CreateReplicas();
 
-  absl::Status Lay(const proto::Job& job, const Layout& layout);
-  proto::ShardSpec SpecOfShard(const proto::Job& job, const Layout& layout, int index, int64_t step) const;
-  absl::Status CheckMemory(const proto::Job& job, const Model& model) const;
-  absl::Status CreateShards(const proto::Job& job, const Layout& layout, int64_t step);
-  absl::Status CreateReplicas(const proto::Job& job, const Layout& layout, int64_t step);
-  absl::Status Restore(const Checkpoint& checkpoint);
+  // Makes the calls that `plan_calls` returns, in as many generations as it takes.
+  absl::StatusOr<Score> Persist(absl::FunctionRef<std::vector<Call>()> plan_calls, const std::string& purpose);
+  absl::Status Recover(const Replies& failed);
+  absl::Status BlameCut(const Replies& failed, Hosts& keep);
+  absl::StatusOr<proto::Applied> EndGeneration();
+  absl::Status BeginGeneration(const proto::Applied& applied, const Hosts& keep, const Hosts& add);
 
-  // One call to each shard that holds part of `range`, filled in by the caller.
-  std::vector<Call> StateCalls(int plane, Range range, bool write) const;
-  Call CallTo(const Hosts& hosts, int task) const;
-  // Makes the calls side by side. The first failure ends the wait.
-  absl::StatusOr<std::vector<proto::Reply>> Make(std::vector<Call> calls, absl::string_view purpose);
-  absl::Status CheckHosts() const;
-
-  const ChiefContext& context_;
-  const Placement placement_;
+  const Plan plan_;
+  Placement placement_;
+  std::optional<ShardSet> shards_;
   proto::Sharding sharding_;
-  Hosts shard_hosts_;
-  // One for each task, so only one if it is resident.
+  // One for each task, so only one if the shard is resident.
   Hosts replica_hosts_;
-  bool resident_ = false;
-  double seconds_to_stand_up_ = 0;
+  bool replicas_exist_ = false;
+  bool room_for_snapshots_ = true;
+  // Updates applied: when this generation began, and as last known.
+  int64_t generation_step_ = 0;
+  int64_t step_ = 0;
+  // The shard that a worker last failed to reach, until a lease ends.
+  std::optional<int> unreached_shard_;
+  PaceWatch pace_;
+  Recruits recruits_;
 };
 
 }  // namespace halyard

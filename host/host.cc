@@ -2,11 +2,14 @@
 
 #include <unistd.h>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "base/console.h"
 #include "base/hash.h"
 #include "base/machine.h"
 #include "base/patience.h"
+#include "base/sleep.h"
+#include "chief/interrupt.h"
 #include "host/task_table.h"
 #include "rpc/outcome.h"
 #include "worker/devices.h"
@@ -18,10 +21,9 @@ constexpr double kRedialSeconds = 0.1;
 
 std::string Advice(const absl::Status& failure) {
   const std::string cause(failure.message());
-  const bool refused = absl::StrContains(cause, "SSL") || absl::StrContains(cause, "andshake") ||
-                       absl::StrContains(cause, "Socket closed");
-  return refused ? cause + "; if it is running, give this role the chief's credential file, or --insecure to both"
-                 : cause;
+  return absl::StrContains(cause, "Socket closed") || absl::StrContains(cause, "andshake")
+             ? cause + "; if it is running, give --insecure to all roles or to none"
+             : cause;
 }
 
 }  // namespace
@@ -53,6 +55,7 @@ proto::Hello Host::HelloAs(const Member& member) const {
   hello.set_role(std::string(RoleName(member.role)));
   hello.set_index(member.index);
   hello.set_incarnation(incarnation_);
+  hello.set_cluster(Fingerprint(cluster_));
   // Members that share this process share its server, whatever ports the cluster file gives them.
   const int listed_port = AddressOf(cluster_, member)->port;
   hello.set_port(listed_port != 0 ? listed_port : server_->port());
@@ -67,7 +70,7 @@ proto::Hello Host::HelloAs(const Member& member) const {
 
 absl::Status Host::Serve(const Member& member) {
   const bool launched = cluster_.launch() == proto::Cluster::local;
-  const proto::Hello hello = HelloAs(member);
+  proto::Hello hello = HelloAs(member);
   for (Patience patience(cluster_.wait_seconds());; SleepSeconds(kRedialSeconds)) {
     const std::unique_ptr<Stream> chief = Stream::Dial(chief_, credential_, kAttachMethod);
     chief->Send(hello).IgnoreError();
@@ -77,28 +80,57 @@ absl::Status Host::Serve(const Member& member) {
     if (reached.ok()) {
       if (!launched) Say(absl::StrCat(member.Name(), " joined the chief at ", chief_.Text()));
       // A launched role shares its chief's terminal, where the job's error is already shown.
-      if (const std::optional<absl::Status> status = Obey(*chief)) {
-        return launched ? absl::OkStatus() : In("the job ended", *status);
+      if (const std::optional<absl::Status> status = Obey(*chief, hello)) {
+        if (launched) return absl::OkStatus();
+        return absl::IsCancelled(*status) ? *status : In("the job ended", *status);
       }
       reached = Lost("the connection broke");
       patience = Patience(cluster_.wait_seconds(), /*quiet_seconds=*/0);
     }
     if (launched) return In("lost the chief", reached);
+    if (!CheckInterrupt().ok()) return absl::CancelledError("interrupted");
+    if (absl::IsUnauthenticated(reached)) {
+      // This end hung up first, so the chief noticed nothing. It does notice, and reports, a call without TLS.
+      Stream::Dial(chief_, Credential(), kAttachMethod)->Receive(welcome).IgnoreError();
+      return BadInput("the chief at ", chief_.Text(), " has another credential; replace ", credential_.file.string(),
+                      " with a copy of the chief's");
+    }
     RETURN_IF_ERROR(
         patience.Check([&] { return absl::StrCat("the chief at ", chief_.Text(), " (", Advice(reached), ")"); }));
   }
 }
 
-std::optional<absl::Status> Host::Obey(Stream& chief) {
+void Host::AskToLeaveOnSignal(const std::stop_token& stop, Stream& chief,
+                              const std::function<void(const proto::Reply&)>& send) const {
+  while (CheckInterrupt().ok()) {
+    if (!SleepUnlessStopped(stop, kRedialSeconds)) return;
+  }
+  proto::Reply notice;
+  notice.set_leaving(true);
+  send(notice);
+  if (SleepUnlessStopped(stop, cluster_.wait_seconds())) chief.Cancel();
+}
+
+std::optional<absl::Status> Host::Obey(Stream& chief, proto::Hello& hello) {
   std::mutex sending;
-  TaskTable tasks({.credential = credential_, .incarnation = incarnation_, .shards = &shards_}, data_,
-                  [&](const proto::Reply& reply) {
-                    const std::lock_guard lock(sending);
-                    chief.Send(reply).IgnoreError();
-                  });
+  const TaskTable::ReplySink send = [&](const proto::Reply& reply) {
+    const std::lock_guard lock(sending);
+    chief.Send(reply).IgnoreError();
+  };
+  TaskTable tasks({.credential = credential_, .incarnation = incarnation_, .shards = &shards_}, data_, send);
+  const std::jthread listener([&](const std::stop_token& stop) {
+    // Inside the chief's process, signals are the chief's.
+    if (cluster_.transport() != proto::Cluster::in_process) AskToLeaveOnSignal(stop, chief, send);
+  });
+  // The chief is not kept waiting while the tasks end.
+  const absl::Cleanup hang_up = [&] { chief.Cancel(); };
   for (proto::Command command; chief.Receive(command).ok();) {
     if (command.has_exit()) return FromOutcome(command.exit());
-    tasks.Execute(std::exchange(command, {}));
+    if (command.has_job()) {
+      hello.set_job(command.job());
+    } else {
+      tasks.Execute(std::exchange(command, {}));
+    }
   }
   return std::nullopt;
 }

@@ -20,14 +20,16 @@ class Host {
   Host(const proto::Cluster& cluster, const Credential& credential);
 
   // Dials the chief as `member` and obeys it; returns the job's status, unless the chief launched this role. A chief
-  // that goes away is dialled again, within the cluster's wait_seconds, except by such a role. Several threads may each
-  // be a member.
+  // that goes away is dialled again, within the cluster's wait_seconds, except by such a role. After SIGTERM or
+  // Ctrl-C it stays until the chief has moved its work. Several threads may each be a member.
   absl::Status Serve(const Member& member);
 
  private:
   proto::Hello HelloAs(const Member& member) const;
   // Returns the job's status, or nothing if the stream broke.
-  std::optional<absl::Status> Obey(Stream& chief);
+  std::optional<absl::Status> Obey(Stream& chief, proto::Hello& hello);
+  // Returns when told to stop, or else after it has asked to leave and then waited as long as it may.
+  void AskToLeaveOnSignal(const std::stop_token& stop, Stream& chief, const std::function<void(const proto::Reply&)>& send) const;
 
   const proto::Cluster cluster_;
   const Address chief_;

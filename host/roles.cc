@@ -10,6 +10,7 @@
 #include "base/patience.h"
 #include "base/text.h"
 #include "chief/conduct.h"
+#include "chief/interrupt.h"
 #include "host/host.h"
 
 namespace halyard {
@@ -87,14 +88,15 @@ absl::Status ServeAs(const Member& member, const proto::Cluster& cluster, const 
   RETURN_IF_ERROR(In(member.Name(), CheckCanListen(address)));
   ASSIGN_OR_RETURN(const Credential credential, AwaitCredential(security, cluster));
   ASSIGN_OR_RETURN(const std::unique_ptr<Host> host, In(member.Name(), Host::Start(cluster, address, credential)));
+  CatchInterrupts();
+  // Ctrl-C reaches a launched role along with its chief, which still needs it.
+  if (cluster.launch() == proto::Cluster::local) std::signal(SIGINT, SIG_IGN);
   return host->Serve(member);
 }
 
-// A launched child dies with its chief, and leaves interrupts to it, since the chief needs it for a last checkpoint.
+// A launched child dies with its chief.
 bool FollowParent(Role role, pid_t parent) {
   prctl(PR_SET_NAME, absl::StrCat("halyard-", RoleName(role)).c_str());
-  std::signal(SIGINT, SIG_IGN);
-  std::signal(SIGTERM, SIG_IGN);
   return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent;
 }
 

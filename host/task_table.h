@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/task_queue.h"
+#include "ps/snapshot.h"
 #include "worker/replica.h"
 
 namespace halyard {
@@ -26,21 +27,28 @@ class TaskTable {
   struct Task {
     // Null for a shard, which the ShardServer holds.
     std::unique_ptr<Replica> replica;
-    absl::Status started = Failure("there is no such replica");
+    absl::Status started = Failure("that replica has not started");
+    // A replica that holds a shard fills that of the shard's task, which serves it while the replica trains.
+    std::shared_ptr<Snapshot> snapshot;
     TaskQueue thread;
   };
   // By whether it is a replica, and its index.
   using Tasks = std::map<std::pair<bool, int>, Task>;
 
-  absl::Status RunOnShard(const proto::Command& command, proto::Reply& reply) const;
-  absl::Status RunOnReplica(Task& task, const proto::Command& command, proto::Reply& reply) const;
+  absl::Status Dispatch(proto::Command& command);
+  absl::Status RunOnShard(Snapshot& snapshot, const proto::Command& command, proto::Reply& reply) const;
+  absl::Status RunOnReplica(Task& task, Snapshot& snapshot, const proto::Command& command, proto::Reply& reply) const;
+  void Answer(int64_t id, const absl::Status& status, proto::Reply reply) const;
   void AwaitJanitor(Task& task);
-  void Close(const std::string& topology);
+  void Close(const std::string& group);
 
   const LinkContext links_;
   DataCache& data_;
   const ReplySink send_;
-  std::map<std::string, std::shared_ptr<Tasks>> topologies_;
+  // Tasks that are not yet freed, and commands that are not yet done.
+  std::atomic<int> task_count_ = 0;
+  std::atomic<int64_t> pending_bytes_ = 0;
+  std::map<std::string, std::shared_ptr<Tasks>> groups_;
   // Waits for closed tasks and frees their memory.
   TaskQueue janitor_;
 };

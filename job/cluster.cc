@@ -6,6 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "job/proto_json.h"
 
@@ -100,6 +102,11 @@ proto::Cluster LocalCluster(int ps, int workers) {
   for (int i = 0; i < ps; ++i) cluster.mutable_cluster()->add_ps(kAnyPort);
   for (int i = 0; i < workers; ++i) cluster.mutable_cluster()->add_worker(kAnyPort);
   return cluster;
+}
+
+std::string Fingerprint(const proto::Cluster& cluster) {
+  const proto::Cluster::Roles& roles = cluster.cluster();
+  return Hex(StableHash(absl::StrCat(absl::StrJoin(roles.ps(), ","), " ", absl::StrJoin(roles.worker(), ","))));
 }
 
 std::vector<Member> HostsOf(const proto::Cluster& cluster) {

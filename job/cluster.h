@@ -39,6 +39,9 @@ absl::StatusOr<proto::Cluster> ParseCluster(Json json, const Path& base);
 // A cluster that the chief starts itself, on any free ports.
 proto::Cluster LocalCluster(int ps, int workers);
 
+// Equal for clusters whose ps and workers have the same addresses.
+std::string Fingerprint(const proto::Cluster& cluster);
+
 // The ps and then the workers.
 std::vector<Member> HostsOf(const proto::Cluster& cluster);
 

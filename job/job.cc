@@ -9,6 +9,7 @@
 #include "job/data_spec.h"
 #include "job/json_path.h"
 #include "job/model_spec.h"
+#include "job/optimizer_spec.h"
 #include "job/proto_json.h"
 #include "job/tuned.h"
 
@@ -18,37 +19,6 @@ namespace {
 void Normalize(Json& job, const Path& base) {
   Expand(job, *proto::Job::descriptor(), base);
   if (job.contains("model")) NameLayers(job["model"]);
-}
-
-std::vector<std::string> ArgumentsOf(proto::Optimizer::Type type) {
-  switch (type) {
-    case proto::Optimizer::sgd:
-      return {"type", "learning_rate", "momentum", "nesterov"};
-    case proto::Optimizer::adam:
-      return {"type", "learning_rate", "beta_1", "beta_2", "epsilon"};
-    case proto::Optimizer::adadelta:
-      return {"type", "learning_rate", "rho", "epsilon"};
-  }
-  return {};
-}
-
-absl::Status CompleteOptimizer(proto::Optimizer& optimizer) {
-  const std::vector<std::string> arguments = ArgumentsOf(optimizer.type());
-  const Json given = ToJson(optimizer);
-  for (const auto& [name, value] : given.items()) {
-    if (std::ranges::count(arguments, name) > 0) continue;
-    return BadInput("optimizer.", name, ": ", proto::Optimizer::Type_Name(optimizer.type()),
-                    " does not take it; its fields are ", absl::StrJoin(arguments, ", "));
-  }
-  if (!optimizer.has_learning_rate()) {
-    optimizer.set_learning_rate(optimizer.type() == proto::Optimizer::sgd ? 0.01 : 0.001);
-  }
-  FillSchemaDefaults(optimizer);
-  for (int i = 0; i < proto::Optimizer::descriptor()->field_count(); ++i) {
-    const auto* field = proto::Optimizer::descriptor()->field(i);
-    if (std::ranges::count(arguments, field->name()) == 0) optimizer.GetReflection()->ClearField(&optimizer, field);
-  }
-  return absl::OkStatus();
 }
 
 absl::Status CheckTraining(const proto::Job& job) {
@@ -68,15 +38,25 @@ absl::Status CheckTraining(const proto::Job& job) {
   return absl::OkStatus();
 }
 
+absl::Status CheckProduces(const proto::Job& job, const std::string& metric) {
+  const std::vector<std::string> metrics = MetricNames(job);
+  if (std::ranges::count(metrics, metric) > 0) return absl::OkStatus();
+  return BadInput("the job does not produce \"", metric, "\"; it has ", absl::StrJoin(metrics, ", "));
+}
+
+std::string DefaultMetric(const proto::Job& job) { return HasValidation(job.data()) ? "val_loss" : "loss"; }
+
+absl::Status CompleteEarlyStopping(proto::Job& job) {
+  proto::EarlyStopping& stopping = *job.mutable_training()->mutable_early_stopping();
+  if (!stopping.has_monitor()) stopping.set_monitor(DefaultMetric(job));
+  return In("training.early_stopping.monitor", CheckProduces(job, stopping.monitor()));
+}
+
 absl::Status CompleteTune(proto::Job& job) {
   proto::Tune& tune = *job.mutable_tune();
-  if (!tune.has_objective()) tune.set_objective(HasValidation(job.data()) ? "val_loss" : "loss");
+  if (!tune.has_objective()) tune.set_objective(DefaultMetric(job));
   if (!tune.has_seed()) tune.set_seed(job.training().seed());
-  const std::vector<std::string> metrics = MetricNames(job);
-  if (std::ranges::count(metrics, tune.objective()) == 0) {
-    return BadInput("tune.objective: the job does not produce \"", tune.objective(), "\"; it has ",
-                    absl::StrJoin(metrics, ", "));
-  }
+  RETURN_IF_ERROR(In("tune.objective", CheckProduces(job, tune.objective())));
   proto::SuccessiveHalving& halving = *tune.mutable_scheduler()->mutable_successive_halving();
   const absl::string_view where = "tune.scheduler.successive_halving";
   if (halving.has_min_epochs() && halving.has_min_steps()) {
@@ -97,9 +77,11 @@ absl::Status Complete(proto::Job& job) {
   RETURN_IF_ERROR(CompleteData(job));
   RETURN_IF_ERROR(CompleteModel(job));
   RETURN_IF_ERROR(CheckTraining(job));
+  if (job.training().has_early_stopping()) RETURN_IF_ERROR(CompleteEarlyStopping(job));
   if (job.has_tune()) RETURN_IF_ERROR(CompleteTune(job));
   proto::Optimizer optimizer = job.optimizer();
   if (!Tunes(job, "optimizer.type")) RETURN_IF_ERROR(CompleteOptimizer(optimizer));
+  if (optimizer.has_schedule()) RETURN_IF_ERROR(In("optimizer.schedule", CheckSchedule(optimizer.schedule(), job.training())));
   job.mutable_checkpoint();
   job.mutable_topology();
   FillSchemaDefaults(job);

@@ -27,7 +27,7 @@ TEST(Job, GetsKerasDefaults) {
   const Json job = ToJson(Load({}).value());
   EXPECT_EQ(job["name"], "small");
   EXPECT_EQ(JsonText(job["optimizer"]),
-            R"({"type":"adam","learning_rate":0.001,"beta_1":0.9,"beta_2":0.999,"epsilon":1e-07})");
+            R"({"type":"adam","learning_rate":0.001,"beta_1":0.9,"beta_2":0.999,"amsgrad":false,"epsilon":1e-07})");
   EXPECT_EQ(job["model"]["layers"][0]["max_pooling2d"]["strides"], Json({3, 3}));
   EXPECT_EQ(job["model"]["layers"][3]["name"], "dense_1");
   EXPECT_EQ(job["training"]["batch_size"], 32);

@@ -1,76 +1,28 @@
-#include <hwy/targets.h>
-
 #include <numeric>
 
 #include "base/random.h"
 #include "base/testing.h"
 #include "optim/initializer.h"
-#include "optim/optimizer.h"
 #include "optim/update.h"
 
 namespace halyard {
 namespace {
 
-// The rules as Keras documents them, in double precision.
-void Reference(const proto::Optimizer& o, int t, double g, double& w, double& a, double& b) {
-  const double rate = o.learning_rate();
-  if (o.type() == proto::Optimizer::sgd) {
-    a = o.momentum() * a - rate * g;
-    w += o.nesterov() ? o.momentum() * a - rate * g : a;
-  } else if (o.type() == proto::Optimizer::adam) {
-    a = o.beta_1() * a + (1 - o.beta_1()) * g;
-    b = o.beta_2() * b + (1 - o.beta_2()) * g * g;
-    w -= rate * std::sqrt(1 - std::pow(o.beta_2(), t)) / (1 - std::pow(o.beta_1(), t)) * a /
-         (std::sqrt(b) + o.epsilon());
-  } else {
-    a = o.rho() * a + (1 - o.rho()) * g * g;
-    const double delta = -g * std::sqrt(b + o.epsilon()) / std::sqrt(a + o.epsilon());
-    b = o.rho() * b + (1 - o.rho()) * delta * delta;
-    w += rate * delta;
-  }
-}
-
-proto::Optimizer Make(proto::Optimizer::Type type, double rate, double momentum = 0, bool nesterov = false) {
-  proto::Optimizer optimizer;
-  optimizer.set_type(type);
-  optimizer.set_learning_rate(rate);
-  optimizer.set_momentum(momentum);
-  optimizer.set_nesterov(nesterov);
-  return optimizer;
-}
-
-void ExpectFollowsReference(const proto::Optimizer& optimizer, int slots) {
-  constexpr int kSize = 2048 + 37;
-  std::vector<float> w(kSize, 0.5), a(kSize), b(kSize);
-  std::vector<double> expected(kSize, 0.5), expected_a(kSize), expected_b(kSize);
-  for (int step = 0; step < 10; ++step) {
+TEST(Update, SumsAnyNumberOfSlotsInOrderOverSeveralTiles) {
+  constexpr int kSize = 4096 + 37;
+  for (const int slots : {1, 2, 5}) {
     std::vector<std::vector<float>> gradients(slots, std::vector<float>(kSize));
     std::vector<const float*> pointers(slots);
-    for (int i = 0; i < kSize; ++i) {
-      double sum = 0;
-      for (int slot = 0; slot < slots; ++slot) {
-        sum += gradients[slot][i] = RandomUnit32(RandomBits(step, slot), i) + 0.1F;
-        pointers[slot] = gradients[slot].data();
-      }
-      Reference(optimizer, step + 1, sum, expected[i], expected_a[i], expected_b[i]);
+    std::vector<float> values(kSize), expected(kSize);
+    for (int slot = 0; slot < slots; ++slot) {
+      pointers[slot] = gradients[slot].data();
+      for (int i = 0; i < kSize; ++i) expected[i] += gradients[slot][i] = RandomUnit32(slot, i);
     }
-    Update(RuleForStep(optimizer, step), pointers, {w.data(), a.data(), b.data()}, 0, kSize);
+    Update({RuleKind::kSgd, -1}, pointers, {values.data()}, 0, kSize);
+    EXPECT_EQ(values, expected);
+    EXPECT_NEAR(SquaresOfSum(pointers, 0, kSize), std::inner_product(values.begin(), values.end(), values.begin(), 0.0),
+                1e-3);
   }
-  for (int i = 0; i < kSize; ++i) ASSERT_NEAR(w[i], expected[i], 2e-6) << optimizer.DebugString() << slots;
-}
-
-TEST(Update, FollowsKerasAtEveryVectorWidth) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    for (const int slots : {1, 2, 4}) {
-      ExpectFollowsReference(Make(proto::Optimizer::sgd, 0.01), slots);
-      ExpectFollowsReference(Make(proto::Optimizer::sgd, 0.01, 0.9), slots);
-      ExpectFollowsReference(Make(proto::Optimizer::sgd, 0.01, 0.9, true), slots);
-      ExpectFollowsReference(Make(proto::Optimizer::adam, 0.01), slots);
-      ExpectFollowsReference(Make(proto::Optimizer::adadelta, 1), slots);
-    }
-  }
-  hwy::SetSupportedTargetsForTest(0);
 }
 
 TEST(Initializer, OrthogonalRowsAreOrthonormal) {

@@ -6,14 +6,17 @@
 #include <vector>
 
 #include "optim/rules.h"
-#include "proto/job.pb.h"
+#include "proto/optimizer.pb.h"
 
 namespace halyard {
 
-// The rule for the update that follows `step` earlier ones.
+// The rule for the update that follows `step` earlier ones. The schedule must be in steps.
 UpdateRule RuleForStep(const proto::Optimizer& optimizer, int64_t step);
 
-// "value", then Keras's names for the optimizer's state. All state starts at zero.
+// "value", then Keras's names for the optimizer's state.
 std::vector<std::string> PlaneNames(const proto::Optimizer& optimizer);
+
+// What plane 1 starts as. Later planes start at zero.
+float InitialState(const proto::Optimizer& optimizer);
 
 }  // namespace halyard

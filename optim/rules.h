@@ -7,58 +7,139 @@
 
 namespace halyard {
 
-enum class RuleKind : int { kSgd, kMomentum, kNesterov, kAdam, kAdadelta };
+enum class RuleKind : int {
+  kSgd,
+  kMomentum,
+  kNesterov,
+  kAdam,
+  kAmsgrad,
+  kAdadelta,
+  kAdagrad,
+  kRmsprop,
+  kRmspropWithMomentum,
+  kCenteredRmsprop,
+  kFtrl,
+  kFtrlOfAnyPower,
+};
 
-inline constexpr int kMaxStatePlanes = 2;
+inline constexpr int kMaxStatePlanes = 3;
 
-// A rule with its coefficients for one step.
+// A rule with its coefficients for one step and one variable.
 struct UpdateRule {
   RuleKind kind = RuleKind::kSgd;
   float rate = 0;
-  // Momentum, Adam's 1 - beta_1, or Adadelta's rho.
+  // Each rule says what these are.
   float first = 0;
-  // Adam's 1 - beta_2, or Adadelta's 1 - rho.
   float second = 0;
-  float epsilon = 0;
+  float third = 0;
+  float fourth = 0;
+  // Before any rule, the gradient is scaled and then bounded, and the variable loses the fraction `decay`.
+  float scale = 1;
+  float bound = INFINITY;
+  float decay = 0;
 };
 
-// For variables that are statistics.
-inline constexpr UpdateRule kSubtract = {RuleKind::kSgd, 1};
+// A step's rule for one part of the flat buffer. What replicas push for a variable that is not trained is subtracted.
+HALYARD_PORTABLE UpdateRule RuleOfPiece(UpdateRule rule, bool trained, bool decays, float scale) {
+  if (!trained) return {RuleKind::kSgd, 1};
+  rule.scale = scale;
+  if (!decays) rule.decay = 0;
+  return rule;
+}
 
-// Each rule updates weight `w` and up to two values of state from gradient `g`.
+// Unlike fminf and fmaxf, it lets a NaN through.
+HALYARD_PORTABLE float Bounded(float x, float bound) { return x > bound ? bound : x < -bound ? -bound : x; }
+
+// Each rule updates weight `w` and its state from gradient `g`.
 struct SgdRule {
   static constexpr int kStatePlanes = 0;
-  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float&, float&) { w -= r.rate * g; }
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float&, float&, float&) {
+    w -= r.rate * g;
+  }
 };
 
+// first: momentum.
 template <bool kNesterov>
 struct MomentumRule {
   static constexpr int kStatePlanes = 1;
-  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& m, float&) {
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& m, float&, float&) {
     m = r.first * m - r.rate * g;
     w += kNesterov ? r.first * m - r.rate * g : m;
   }
 };
 
-// `rate` includes the bias correction.
+// 1 - beta_1, 1 - beta_2, epsilon. `rate` includes the bias correction.
+template <bool kAmsgrad>
 struct AdamRule {
-  static constexpr int kStatePlanes = 2;
-  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& m, float& v) {
+  static constexpr int kStatePlanes = kAmsgrad ? 3 : 2;
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& m, float& v, float& most) {
     m += r.first * (g - m);
     v += r.second * (g * g - v);
-    w -= r.rate * m / (sqrtf(v) + r.epsilon);
+    if (kAmsgrad) most = most > v ? most : v;
+    w -= r.rate * m / (sqrtf(kAmsgrad ? most : v) + r.third);
   }
 };
 
+// rho, 1 - rho, epsilon.
 struct AdadeltaRule {
   static constexpr int kStatePlanes = 2;
-  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& squares, float& deltas) {
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& squares, float& deltas, float&) {
     squares = r.first * squares + r.second * g * g;
-    const float delta = -g * sqrtf((deltas + r.epsilon) / (squares + r.epsilon));
+    const float delta = -g * sqrtf((deltas + r.third) / (squares + r.third));
     deltas = r.first * deltas + r.second * delta * delta;
     w += r.rate * delta;
   }
 };
+
+// third: epsilon.
+struct AdagradRule {
+  static constexpr int kStatePlanes = 1;
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& squares, float&, float&) {
+    squares += g * g;
+    w -= r.rate * g / sqrtf(squares + r.third);
+  }
+};
+
+// rho, 1 - rho, epsilon, momentum. The second plane brings momentum, and the third centring.
+template <int kPlanes>
+struct RmspropRule {
+  static constexpr int kStatePlanes = kPlanes;
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& v, float& m, float& mean) {
+    v = r.first * v + r.second * g * g;
+    if (kPlanes > 2) mean = r.first * mean + r.second * g;
+    // Rounding can take the variance of a steady gradient below zero.
+    const float spread = kPlanes > 2 ? v - mean * mean : v;
+    const float increment = r.rate * g / sqrtf((spread < 0 ? 0 : spread) + r.third);
+    if (kPlanes > 1) m = r.fourth * m + increment;
+    w -= kPlanes > 1 ? m : increment;
+  }
+};
+
+// l1, beta + 2 * l2 * rate, twice the shrinkage, and minus the learning rate's power.
+template <bool kAnyPower>
+struct FtrlRule {
+  static constexpr int kStatePlanes = 2;
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& squares, float& linear, float&) {
+    const float before = kAnyPower ? powf(squares, r.fourth) : sqrtf(squares);
+    squares += g * g;
+    const float after = kAnyPower ? powf(squares, r.fourth) : sqrtf(squares);
+    // Keras divides by zero at a rate of 0, where a warm-up starts, and where there has never been a gradient.
+    const bool defined = r.rate > 0 && after + r.second != 0;
+    linear += defined ? g + r.third * w - (after - before) / r.rate * w : 0;
+    w = defined ? (Bounded(linear, r.first) - linear) * r.rate / (after + r.second) : w;
+  }
+};
+
+template <typename Rule>
+HALYARD_PORTABLE void UpdateValue(const UpdateRule& r, float g, float& w, float& a, float& b, float& c) {
+  w -= r.decay * w;
+  Rule::Apply(r, Bounded(r.scale * g, r.bound), w, a, b, c);
+}
+
+// What brings a gradient with these squares within `norm`.
+HALYARD_PORTABLE float ClippingScale(double squares, double norm) {
+  return squares <= norm * norm ? 1 : static_cast<float>(norm / sqrt(squares));
+}
 
 // Calls `visit` with the rule's type, so that a loop over values holds no branch.
 template <typename Visitor>
@@ -71,9 +152,23 @@ void WithRule(RuleKind kind, const Visitor& visit) {
     case RuleKind::kNesterov:
       return visit(MomentumRule<true>{});
     case RuleKind::kAdam:
-      return visit(AdamRule{});
+      return visit(AdamRule<false>{});
+    case RuleKind::kAmsgrad:
+      return visit(AdamRule<true>{});
     case RuleKind::kAdadelta:
       return visit(AdadeltaRule{});
+    case RuleKind::kAdagrad:
+      return visit(AdagradRule{});
+    case RuleKind::kRmsprop:
+      return visit(RmspropRule<1>{});
+    case RuleKind::kRmspropWithMomentum:
+      return visit(RmspropRule<2>{});
+    case RuleKind::kCenteredRmsprop:
+      return visit(RmspropRule<3>{});
+    case RuleKind::kFtrl:
+      return visit(FtrlRule<false>{});
+    case RuleKind::kFtrlOfAnyPower:
+      return visit(FtrlRule<true>{});
   }
 }
 

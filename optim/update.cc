@@ -19,11 +19,25 @@ void ApplyRule(UpdateRule rule, const float* __restrict first, const float* __re
                int64_t begin, int64_t count) {
   float* __restrict values = planes[0] + begin;
   float* __restrict a = planes[std::min(Rule::kStatePlanes, 1)] + begin;
-  float* __restrict b = planes[Rule::kStatePlanes] + begin;
+  float* __restrict b = planes[std::min(Rule::kStatePlanes, 2)] + begin;
+  float* __restrict c = planes[Rule::kStatePlanes] + begin;
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
-    Rule::Apply(rule, kTwo ? first[i] + second[i] : first[i], values[i], a[i], b[i]);
+    UpdateValue<Rule>(rule, kTwo ? first[i] + second[i] : first[i], values[i], a[i], b[i], c[i]);
   }
+}
+
+constexpr int64_t kTile = 2048;
+
+// Returns where the sum lies: in `tile`, unless there is only one gradient.
+const float* Sum(std::span<const float* const> gradients, int64_t begin, int64_t count, float* tile) {
+  const float* sum = gradients[0] + begin;
+  for (const float* gradient : gradients.subspan(1)) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) tile[i] = sum[i] + gradient[begin + i];
+    sum = tile;
+  }
+  return sum;
 }
 
 template <typename Rule>
@@ -33,18 +47,23 @@ void SumAndApply(const UpdateRule& rule, std::span<const float* const> gradients
     ApplyRule<Rule, false>(rule, gradients[0] + begin, nullptr, planes, begin, end - begin);
     return;
   }
-  constexpr int64_t kTile = 2048;
   alignas(64) float tile[kTile];
   for (int64_t at = begin; at < end; at += kTile) {
     const int64_t count = std::min(kTile, end - at);
-    const float* sum = gradients[0] + at;
-    for (const float* gradient : gradients.subspan(1, gradients.size() - 2)) {
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) tile[i] = sum[i] + gradient[at + i];
-      sum = tile;
-    }
-    ApplyRule<Rule, true>(rule, sum, gradients.back() + at, planes, at, count);
+    ApplyRule<Rule, true>(rule, Sum(gradients.first(gradients.size() - 1), at, count, tile), gradients.back() + at, planes, at, count);
   }
+}
+
+double SquareRange(std::span<const float* const> gradients, int64_t begin, int64_t end) {
+  alignas(64) float tile[kTile];
+  double squares = 0;
+  for (int64_t at = begin; at < end; at += kTile) {
+    const int64_t count = std::min(kTile, end - at);
+    const float* sum = Sum(gradients, at, count, tile);
+#pragma omp simd reduction(+ : squares)
+    for (int64_t i = 0; i < count; ++i) squares += static_cast<double>(sum[i]) * sum[i];
+  }
+  return squares;
 }
 
 void UpdateRange(const UpdateRule& rule, std::span<const float* const> gradients, const Planes& planes, int64_t begin,
@@ -60,6 +79,11 @@ HWY_AFTER_NAMESPACE();
 namespace halyard {
 
 HWY_EXPORT(UpdateRange);
+HWY_EXPORT(SquareRange);
+
+double SquaresOfSum(std::span<const float* const> gradients, int64_t begin, int64_t end) {
+  return HWY_DYNAMIC_DISPATCH(SquareRange)(gradients, begin, end);
+}
 
 void Update(const UpdateRule& rule, std::span<const float* const> gradients, const Planes& planes, int64_t begin,
             int64_t end) {

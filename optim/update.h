@@ -16,4 +16,7 @@ using Planes = std::array<float*, 1 + kMaxStatePlanes>;
 void Update(const UpdateRule& rule, std::span<const float* const> gradients, const Planes& planes, int64_t begin,
             int64_t end);
 
+// Sums `gradients` in the same way, and then the squares of that.
+double SquaresOfSum(std::span<const float* const> gradients, int64_t begin, int64_t end);
+
 }  // namespace halyard

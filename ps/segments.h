@@ -16,57 +16,81 @@ inline constexpr int64_t kNoBatch = -1;
 
 // A replica's latest request to one shard.
 struct alignas(64) Request {
-  enum class Kind : int32_t { kMark, kAdmit };
+  enum class Kind : int32_t { kMark, kAdmit, kMeasure };
   Counter posted;
   Kind kind;
-  int32_t buffers;
-  int64_t step;
+  // For kAdmit.
+  int64_t end;
 };
 
-// A shard's latest answer to one replica, in async mode.
+// A shard's latest answer to one replica. A sync mark gets none.
 struct alignas(64) Answer {
   Counter answered;
   int64_t batch;
 };
 
+// What a replica stages beside its gradients, so that a shard can apply them without hearing from it again. The sums
+// of its score follow, and then the clipping scales.
+struct Notes {
+  // In async mode, the batch.
+  int64_t step;
+  // How many of its slots have examples.
+  int64_t buffers;
+
+  double* numbers() { return reinterpret_cast<double*>(this + 1); }
+  const double* numbers() const { return reinterpret_cast<const double*>(this + 1); }
+};
+
+inline int64_t NotesBytes(const proto::Sharding& sharding) {
+  return sizeof(Notes) + (int64_t{sharding.sums()} + sharding.scales()) * sizeof(double);
+}
+
 inline Range RangeOf(const proto::Sharding::Shard& shard) { return {shard.begin(), shard.end()}; }
 
 // How many slots a replica holds. It has a gradient buffer for each.
 inline int BuffersOf(const proto::Sharding& sharding, int replica) {
-  return DivideUp(sharding.slots() - replica, sharding.replicas());
+  return sharding.async() ? 1 : DivideUp(sharding.slots() - replica, sharding.replicas());
 }
 
-// A replica's segment: a Request for each shard, and then its flat gradient buffers. Positions are in bytes.
+// A replica's segment: a Request for each shard, its Notes, and its flat gradient buffers. Positions are in bytes.
 class ReplicaSegmentMap {
  public:
   ReplicaSegmentMap(const proto::Sharding& sharding, int replica)
-      : requests_bytes_(RoundUp<int64_t>(sharding.shards_size() * sizeof(Request), kPageBytes)),
+      : notes_(request(sharding.shards_size())),
+ first_buffer_(RoundUp(notes_ + NotesBytes(sharding), kPageBytes)),
         buffer_bytes_(RoundUp(Range{0, sharding.shards().rbegin()->end()}.bytes(), kPageBytes)),
         buffers_(BuffersOf(sharding, replica)) {}
 
   static int64_t request(int shard) { return shard * sizeof(Request); }
-  int64_t buffer(int index) const { return requests_bytes_ + index * buffer_bytes_; }
+  int64_t notes() const { return notes_; }
+  int64_t buffer(int index) const { return first_buffer_ + index * buffer_bytes_; }
   int64_t size() const { return buffer(buffers_); }
 
  private:
-  int64_t requests_bytes_;
+  int64_t notes_;
+ int64_t first_buffer_;
   int64_t buffer_bytes_;
   int buffers_;
 };
 
-// A shard's segment: its variables, a Counter of its updates, and an Answer for each replica.
+// A shard's segment: its variables, a Counter of its updates, an Answer for each replica that it may ever have, and
+// the squares that it last measured, one for each of its pieces.
 class ShardSegmentMap {
  public:
   ShardSegmentMap(const proto::Sharding& sharding, int shard)
-      : values_bytes_(RoundUp(RangeOf(sharding.shards(shard)).bytes(), kPageBytes)), replicas_(sharding.replicas()) {}
+      : values_bytes_(RoundUp(RangeOf(sharding.shards(shard)).bytes(), kPageBytes)),
+        most_replicas_(sharding.slots()),
+        most_pieces_(values_bytes_ / kPageBytes + sharding.scales()) {}
 
   int64_t updates() const { return values_bytes_; }
   int64_t answer(int replica) const { return values_bytes_ + (1 + replica) * sizeof(Answer); }
-  int64_t size() const { return answer(replicas_); }
+  int64_t squares() const { return answer(most_replicas_); }
+  int64_t size() const { return squares() + most_pieces_ * sizeof(double); }
 
  private:
   int64_t values_bytes_;
-  int replicas_;
+  int most_replicas_;
+  int64_t most_pieces_;
 };
 
 }  // namespace halyard

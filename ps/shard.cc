@@ -4,11 +4,12 @@
 
 #include "optim/initializer.h"
 #include "optim/optimizer.h"
+#include "ps/spec_check.h"
 
 namespace halyard {
 namespace {
 
-absl::Status Closed() { return Lost("the topology is closed"); }
+absl::Status Fenced() { return Lost("this generation of replicas has ended"); }
 
 // Planes are staggered, so that the same position in each does not fall into the same cache set.
 int64_t StateOffset(Range range, int plane) {
@@ -18,6 +19,7 @@ int64_t StateOffset(Range range, int plane) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Shard>> Shard::Create(const proto::ShardSpec& spec) {
+  RETURN_IF_ERROR(CheckShardSpec(spec));
   const Range range = RangeOf(spec.sharding().shards(spec.index()));
   ASSIGN_OR_RETURN(Segment segment, Segment::Create(ShardSegmentMap(spec.sharding(), spec.index()).size()));
   ASSIGN_OR_RETURN(Mapping state, Mapping::Allocate(StateOffset(range, PlaneNames(spec.optimizer()).size())));
@@ -27,18 +29,24 @@ absl::StatusOr<std::shared_ptr<Shard>> Shard::Create(const proto::ShardSpec& spe
 
 Shard::Shard(const proto::ShardSpec& spec, Segment segment, Mapping state)
     : spec_(spec),
+      plan_(spec.optimizer(), Layout(spec.variables())),
+      own_pieces_(plan_.PiecesOf(RangeOf(sharding().shards(index())))),
       segment_(std::move(segment)),
       state_(std::move(state)),
-      trained_size_(Layout(spec.variables()).trained_size() - range().begin),
-      replicas_(sharding().replicas()),
+      current_(sharding()),
+      seats_(sharding().replicas()),
       step_(spec.step()),
+      first_step_(step_),
+      score_(sharding().sums()),
       slot_gradients_(sharding().slots()),
       team_(spec.threads()),
       admission_(spec.step(), spec.max_staleness()) {
+  const Range own = RangeOf(sharding().shards(index()));
   planes_[0] = segment_.memory().data<float>();
   for (size_t plane = 1; plane < PlaneNames(spec.optimizer()).size(); ++plane) {
-    planes_[plane] = state_.data<float>(StateOffset(range(), plane));
+    planes_[plane] = state_.data<float>(StateOffset(own, plane));
   }
+  if (const float initial = InitialState(spec.optimizer()); initial != 0) std::fill_n(planes_[1], own.size(), initial);
   updates().Set(step_);
 }
 
@@ -46,97 +54,215 @@ Counter& Shard::updates() const {
   return *segment_.memory().data<Counter>(ShardSegmentMap(sharding(), index()).updates());
 }
 
-absl::StatusOr<const Mapping*> Shard::Join(int replica, const Descriptor* segment) {
+Answer& Shard::answer(int replica) const {
+  return *segment_.memory().data<Answer>(ShardSegmentMap(sharding(), index()).answer(replica));
+}
+
+absl::StatusOr<std::shared_ptr<Shard::Seat>> Shard::Join(const proto::Join& join, const Descriptor* segment) {
   const std::lock_guard lock(mutex_);
-  if (replica < 0 || replica >= replicas_.size() || replicas_[replica].joined) {
+  if (fenced_ || join.generation() != current_.generation()) return Fenced();
+  const int replica = join.replica();
+  if (replica < 0 || replica >= seats_.size() || seats_[replica]) {
     return Failure("replica ", replica, " cannot join this shard");
   }
   // Pages that belong to other shards are never touched, so they take no memory.
-  const int64_t bytes = ReplicaSegmentMap(sharding(), replica).size();
-  ASSIGN_OR_RETURN(replicas_[replica].staging, segment ? Mapping::View(*segment, 0, bytes) : Mapping::Allocate(bytes));
-  replicas_[replica].joined = true;
-  return &replicas_[replica].staging;
+  const int64_t bytes = ReplicaSegmentMap(current_, replica).size();
+  ASSIGN_OR_RETURN(Mapping staging, segment ? Mapping::View(*segment, 0, bytes) : Mapping::Allocate(bytes));
+  answer(replica).answered.Set(0);
+  return seats_[replica] = std::make_shared<Seat>(current_, replica, std::move(staging));
 }
 
-const float* Shard::Staged(int replica, int buffer) const {
-  return replicas_[replica].staging.data<float>(ReplicaSegmentMap(sharding(), replica).buffer(buffer)) + range().begin;
-}
-
-absl::Status Shard::Mark(int replica, int64_t step, int buffers) {
-  const std::lock_guard lock(mutex_);
-  if (closed_) return Closed();
-  if (sharding().async()) {
-    ApplyUpdate({{Staged(replica, 0)}});
-    return absl::OkStatus();
+absl::Status Shard::Arrive(Seat& seat) {
+  if (seat.fenced_) return Fenced();
+  if (seat.notes().step != step_ || seat.marked_) {
+    return Failure("replica ", seat.replica(), " marked step ", seat.notes().step, " out of turn");
   }
-  if (step != step_ || std::exchange(replicas_[replica].marked_step, step) == step) {
-    return Failure("replica ", replica, " marked step ", step, " out of turn");
-  }
-  for (int buffer = 0; buffer < BuffersOf(sharding(), replica); ++buffer) {
-    slot_gradients_[replica + buffer * replicas_.size()] = buffer < buffers ? Staged(replica, buffer) : nullptr;
-  }
-  if (++marks_ < replicas_.size()) return absl::OkStatus();
-  marks_ = 0;
-  // A short batch leaves the last slots empty.
-  const std::span filled(slot_gradients_.begin(), std::ranges::find(slot_gradients_, nullptr));
-  if (filled.empty()) return Failure("step ", step, " has no gradient");
-  ApplyUpdate(filled);
+  if (std::exchange(seat.arrived_, true)) return absl::OkStatus();
+  if (arrivals_++ == 0) since_first_arrival_.Restart();
+  const double lag = arrivals_ == 1 ? 0 : since_first_arrival_.Seconds();
+  seat.pace_.set_seconds(seat.pace_.seconds() + lag);
+  seat.pace_.set_marks(seat.pace_.marks() + 1);
+  if (arrivals_ == seats_.size()) waiting_seconds_ += lag;
   return absl::OkStatus();
 }
 
-void Shard::ApplyUpdate(std::span<const float* const> gradients) {
+absl::Status Shard::Mark(Seat& seat) {
+  const std::lock_guard lock(mutex_);
+  if (sharding().async()) {
+    if (seat.fenced_) return Fenced();
+    ApplyBatch(seat);
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(Arrive(seat));
+  seat.marked_ = true;
+  if (++marks_ == seats_.size()) return ApplyStep();
+  marked_.notify_all();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::span<const double>> Shard::Measure(Seat& seat) {
+  std::unique_lock lock(mutex_);
+  if (sharding().async() || plan_.scales() == 0 || seat.replica() != 0) return Failure("there is nothing to measure");
+  RETURN_IF_ERROR(Arrive(seat));
+  marked_.wait(lock, [&] { return seat.fenced_ || marks_ + 1 == seats_.size(); });
+  if (seat.fenced_) return Fenced();
+  ASSIGN_OR_RETURN(const std::span<const float* const> gradients, StagedSlots());
+  auto* squares = segment_.memory().data<double>(ShardSegmentMap(sharding(), index()).squares());
+  const int64_t begin = range().begin;
+  ForEachPiece([&](int64_t piece) {
+    const Range part = plan_.pieces()[piece].range;
+    squares[piece - own_pieces_.begin] = SquaresOfSum(gradients, part.begin - begin, part.end - begin);
+  });
+  return std::span<const double>(squares, own_pieces_.size());
+}
+
+absl::StatusOr<std::span<const float* const>> Shard::StagedSlots() {
+  for (const auto& seat : seats_) {
+    if (!seat || seat->notes().step != step_) return Failure("step ", step_, " is not staged");
+    for (int buffer = 0; buffer < seat->buffers(); ++buffer) {
+      slot_gradients_[seat->replica() + buffer * seats_.size()] =
+          buffer < seat->notes().buffers ? seat->gradients(buffer) + range().begin : nullptr;
+    }
+  }
+  // A short batch leaves the last slots empty.
+  const std::span<const float* const> filled(slot_gradients_.begin(), std::ranges::find(slot_gradients_, nullptr));
+  if (filled.empty()) return Failure("step ", step_, " has no gradient");
+  return filled;
+}
+
+absl::Status Shard::ApplyStep() {
+  ASSIGN_OR_RETURN(const std::span<const float* const> gradients, StagedSlots());
+  for (const auto& seat : seats_) {
+    score_.Add({seat->notes().numbers(), score_.sums.size()});
+    seat->arrived_ = seat->marked_ = false;
+  }
+  arrivals_ = marks_ = 0;
+  ApplyUpdate(gradients, seats_[0]->notes());
+  return absl::OkStatus();
+}
+
+void Shard::ApplyBatch(Seat& seat) {
+  score_.Add({seat.notes().numbers(), score_.sums.size()});
+  seat.applied_batch_ = seat.notes().step;
+  ++seat.updates_;
+  seat.pace_.set_seconds(seat.pace_.seconds() + seat.since_admitted_.Seconds());
+  seat.pace_.set_marks(seat.pace_.marks() + 1);
+  ApplyUpdate({{seat.gradients(0) + range().begin}}, seat.notes());
+}
+
+void Shard::ForEachPiece(absl::FunctionRef<void(int64_t)> body) {
+  team_.ForEach(own_pieces_.size(), [&](int64_t index) { body(own_pieces_.begin + index); });
+}
+
+void Shard::ApplyUpdate(std::span<const float* const> gradients, const Notes& with_scales) {
   const UpdateRule rule = RuleForStep(spec_.optimizer(), step_);
-  const int64_t size = range().size();
-  team_.ForEach(DivideUp(size, kBlockFloats), [&](int64_t block) {
-    const int64_t begin = block * kBlockFloats;
-    const int64_t end = std::min(begin + kBlockFloats, size);
-    const int64_t border = std::clamp(trained_size_, begin, end);
-    Update(rule, gradients, planes_, begin, border);
-    if (border < end) Update(kSubtract, gradients, planes_, border, end);
+  const double* scales = with_scales.numbers() + sharding().sums();
+  const int64_t begin = range().begin;
+  ForEachPiece([&](int64_t index) {
+    const UpdatePlan::Piece& piece = plan_.pieces()[index];
+    Update(plan_.RuleFor(piece, rule, scales), gradients, planes_, piece.range.begin - begin, piece.range.end - begin);
   });
   updates().Set(++step_);
 }
 
-absl::Status Shard::WaitForStep(int64_t step) const {
-  return updates().WaitFor(step, closed_) ? absl::OkStatus() : Closed();
+absl::Status Shard::WaitForStep(const Seat& seat, int64_t step) const {
+  return !seat.fenced_ && updates().WaitFor(step, seat.fenced_) ? absl::OkStatus() : Fenced();
 }
 
-absl::StatusOr<int64_t> Shard::Admit(int replica, int64_t end) {
+absl::StatusOr<int64_t> Shard::Admit(Seat& seat, int64_t end) {
   std::unique_lock lock(admission_mutex_);
-  int64_t& batch = replicas_[replica].batch;
-  admission_.Finish(batch);
+  if (seat.fenced_) return Fenced();
+  admission_.Finish(std::exchange(seat.admitted_batch_, kNoBatch));
   room_.notify_all();
-  room_.wait(lock, [&] { return closed_ || admission_.next() >= end || admission_.HasRoom(); });
-  if (closed_) return Closed();
-  return batch = admission_.next() < end ? admission_.Admit() : kNoBatch;
-}
-
-absl::StatusOr<float*> Shard::Locate(int plane, Range part) const {
-  if (plane < 0 || plane >= planes_.size() || planes_[plane] == nullptr || !range().Contains(part)) {
-    return Failure("this shard does not hold that state");
-  }
-  return planes_[plane] + (part.begin - range().begin);
+  room_.wait(lock, [&] { return seat.fenced_ || admission_.next() >= end || admission_.HasRoom(); });
+  if (seat.fenced_) return Fenced();
+  seat.since_admitted_.Restart();
+  return seat.admitted_batch_ = admission_.next() < end ? admission_.Admit() : kNoBatch;
 }
 
 absl::Status Shard::Read(int plane, Range part, void* values) {
-  ASSIGN_OR_RETURN(const float* held, Locate(plane, part));
+  RETURN_IF_ERROR(CheckHolds(plane, part));
   const std::lock_guard lock(mutex_);
-  std::memcpy(values, held, part.bytes());
+  std::memcpy(values, planes_[plane] + (part.begin - range().begin), part.bytes());
   return absl::OkStatus();
 }
 
 absl::Status Shard::Write(int plane, Range part, const void* values) {
-  ASSIGN_OR_RETURN(float* held, Locate(plane, part));
+  RETURN_IF_ERROR(CheckHolds(plane, part));
   const std::lock_guard lock(mutex_);
-  std::memcpy(held, values, part.bytes());
+  std::memcpy(planes_[plane] + (part.begin - range().begin), values, part.bytes());
   return absl::OkStatus();
 }
 
-void Shard::Close() {
+proto::Tally Shard::TakeTally() {
+  const std::lock_guard lock(mutex_);
+  proto::Tally tally;
+  tally.mutable_score()->Add(score_.sums.begin(), score_.sums.end());
+  score_.Clear();
+  for (const auto& seat : seats_) *tally.add_paces() = seat ? std::exchange(seat->pace_, {}) : proto::Tally::Pace();
+  tally.set_waiting_seconds(std::exchange(waiting_seconds_, 0));
+  return tally;
+}
+
+void Shard::EndGeneration() {
   const std::lock_guard lock(admission_mutex_);
-  closed_ = true;
+  fenced_ = true;
+  for (const auto& seat : seats_) {
+    if (!seat) continue;
+    seat->fenced_ = true;
+    seat->request(index()).posted.Wake();
+  }
+  marked_.notify_all();
   room_.notify_all();
   updates().Wake();
+}
+
+proto::Applied Shard::Fence() {
+  const std::lock_guard lock(mutex_);
+  EndGeneration();
+  proto::Applied applied;
+  if (sharding().async()) {
+    for (const auto& seat : seats_) applied.add_updates(seat ? seat->updates_ : 0);
+  } else {
+    applied.add_updates(step_ - first_step_);
+  }
+  return applied;
+}
+
+void Shard::Leave(const Seat& seat) {
+  const std::lock_guard lock(mutex_);
+  if (!seat.fenced_) EndGeneration();
+}
+
+absl::Status Shard::Resume(const proto::Applied& applied, int generation, int replicas) {
+  const std::scoped_lock lock(mutex_, admission_mutex_);
+  if (!fenced_ || generation <= current_.generation() || replicas < 1 || replicas > current_.slots() ||
+      applied.updates_size() != (sharding().async() ? seats_.size() : 1)) {
+    return Failure("received a malformed command");
+  }
+  for (int i = 0; i < applied.updates_size(); ++i) {
+    Seat* seat = seats_[i].get();
+    const int64_t own = !sharding().async() ? step_ - first_step_ : seat != nullptr ? seat->updates_ : 0;
+    if (applied.updates(i) == own) continue;
+    if (applied.updates(i) != own + 1 || seat == nullptr) return Failure("the shards are too far apart to go on");
+    if (sharding().async()) {
+      ApplyBatch(*seat);
+    } else {
+      RETURN_IF_ERROR(ApplyStep());
+    }
+  }
+  for (const auto& seat : seats_) {
+    if (seat && seat->admitted_batch_ == seat->applied_batch_) admission_.Finish(seat->admitted_batch_);
+  }
+  admission_.TakeBack();
+  current_.set_generation(generation);
+  current_.set_replicas(replicas);
+  seats_.assign(replicas, nullptr);
+  first_step_ = step_;
+  arrivals_ = marks_ = 0;
+  waiting_seconds_ = 0;
+  fenced_ = false;
+  return absl::OkStatus();
 }
 
 }  // namespace halyard

@@ -5,17 +5,22 @@
 namespace halyard {
 namespace {
 
-absl::Status ServeRequests(Shard& shard, int replica, const Request& request) {
-  Answer& answer =
-      *shard.segment().memory().data<Answer>(ShardSegmentMap(shard.sharding(), shard.index()).answer(replica));
-  for (uint32_t number = 1; request.posted.WaitFor(number, shard.closed()); ++number) {
-    if (request.kind == Request::Kind::kMark) {
-      RETURN_IF_ERROR(shard.Mark(replica, request.step, request.buffers));
+absl::Status Gone() { return Lost("the shard is gone"); }
+
+absl::Status ServeRequests(Shard& shard, Shard::Seat& seat) {
+  const Request& request = seat.request(shard.index());
+  Answer& answer = shard.answer(seat.replica());
+  for (uint32_t number = 1; request.posted.WaitFor(number, seat.fenced()); ++number) {
+    if (request.kind == Request::Kind::kAdmit) {
+      ASSIGN_OR_RETURN(answer.batch, shard.Admit(seat, request.end));
+    } else if (request.kind == Request::Kind::kMeasure) {
+      RETURN_IF_ERROR(shard.Measure(seat).status());
     } else {
-      ASSIGN_OR_RETURN(answer.batch, shard.Admit(replica, request.step));
+      RETURN_IF_ERROR(shard.Mark(seat));
+      // A sync replica waits for the update itself.
+      if (!shard.sharding().async()) continue;
     }
-    // A sync replica waits for the update itself.
-    if (shard.sharding().async()) answer.answered.Set(number);
+    answer.answered.Set(number);
   }
   return absl::OkStatus();
 }
@@ -23,8 +28,7 @@ absl::Status ServeRequests(Shard& shard, int replica, const Request& request) {
 // One replica's stream to one shard.
 class StreamSession {
  public:
-  StreamSession(Stream& stream, Shard& shard, int replica, const Mapping& staging)
-      : stream_(stream), shard_(shard), replica_(replica), staging_(staging) {}
+  StreamSession(Stream& stream, Shard& shard, Shard::Seat& seat) : stream_(stream), shard_(shard), seat_(seat) {}
 
   absl::Status Serve(const proto::ShardRequest& request) {
     proto::ShardReply reply;
@@ -32,73 +36,98 @@ class StreamSession {
       case proto::ShardRequest::kStage:
         return Stage(request.stage());
       case proto::ShardRequest::kMark:
-        return shard_.Mark(replica_, request.mark().step(), request.mark().buffers());
+        RETURN_IF_ERROR(TakeNotes());
+        return shard_.Mark(seat_);
+      case proto::ShardRequest::kConfirm:
+        RETURN_IF_ERROR(TakeNotes());
+        return stream_.Send(reply);
+      case proto::ShardRequest::kMeasure: {
+        RETURN_IF_ERROR(TakeNotes());
+        ASSIGN_OR_RETURN(const std::span<const double> squares, shard_.Measure(seat_));
+        return stream_.SendAll(reply, std::as_bytes(squares));
+      }
       case proto::ShardRequest::kPull:
         return Pull(request.pull());
       case proto::ShardRequest::kAdmit: {
-        ASSIGN_OR_RETURN(const int64_t batch, shard_.Admit(replica_, request.admit()));
+        ASSIGN_OR_RETURN(const int64_t batch, shard_.Admit(seat_, request.admit()));
         reply.set_batch(batch);
         return stream_.Send(reply);
       }
-      case proto::ShardRequest::kConfirm:
-        return stream_.Send(reply);
       default:
         return Failure("received an unknown request");
     }
   }
 
  private:
+  // Only the first request that has a step's final notes carries them.
+  absl::Status TakeNotes() {
+    return stream_.TakePayload({reinterpret_cast<std::byte*>(&seat_.notes()), static_cast<size_t>(NotesBytes(shard_.sharding()))})
+        .status();
+  }
+
   absl::Status Stage(const proto::ShardRequest::Stage& stage) {
     const Range rest = {stage.begin(), shard_.range().end};
-    if (stage.buffer() < 0 || stage.buffer() >= BuffersOf(shard_.sharding(), replica_) ||
-        !shard_.range().Contains(rest)) {
+    if (stage.buffer() < 0 || stage.buffer() >= seat_.buffers() || !shard_.range().Contains(rest)) {
       return Failure("received a gradient for another shard");
     }
-    float* buffer = staging_.data<float>(ReplicaSegmentMap(shard_.sharding(), replica_).buffer(stage.buffer()));
-    return stream_.TakePayload(std::as_writable_bytes(std::span(buffer + rest.begin, rest.size()))).status();
+    const std::span room(seat_.gradients(stage.buffer()) + rest.begin, rest.size());
+    return stream_.TakePayload(std::as_writable_bytes(room)).status();
   }
 
   absl::Status Pull(int64_t step) {
-    RETURN_IF_ERROR(shard_.WaitForStep(step));
+    RETURN_IF_ERROR(shard_.WaitForStep(seat_, step));
+    // Sync variables cannot change before this replica's next mark, so they are sent from where they lie.
+    if (!shard_.sharding().async()) {
+      return stream_.SendAll(proto::ShardReply(), {shard_.segment().memory().data(), static_cast<size_t>(shard_.range().bytes())});
+    }
     for (const Range piece : shard_.range().Pieces(kPayloadBytes / sizeof(float))) {
-      // Sync variables cannot change before this replica's next mark, so they are sent from where they lie.
-      std::span values(shard_.segment().memory().data<float>() + (piece.begin - shard_.range().begin), piece.size());
-      if (shard_.sharding().async()) {
-        copy_.resize(piece.size());
-        RETURN_IF_ERROR(shard_.Read(0, piece, copy_.data()));
-        values = copy_;
-      }
-      RETURN_IF_ERROR(stream_.Send(proto::ShardReply(), std::as_bytes(values)));
+      copy_.resize(piece.size());
+      RETURN_IF_ERROR(shard_.Read(0, piece, copy_.data()));
+      RETURN_IF_ERROR(stream_.Send(proto::ShardReply(), std::as_bytes(std::span(copy_))));
     }
     return absl::OkStatus();
   }
 
   Stream& stream_;
   Shard& shard_;
-  int replica_;
-  const Mapping& staging_;
+  Shard::Seat& seat_;
   std::vector<float> copy_;
 };
 
 }  // namespace
 
 ShardServer::Held::~Held() {
-  for (const auto& [index, shard] : shards) shard->Close();
-  for (const Counter* counter : awaited) counter->Wake();
+  if (shard) shard->Fence();
 }
 
 absl::Status ShardServer::Create(const proto::ShardSpec& spec) {
   ASSIGN_OR_RETURN(std::shared_ptr<Shard> shard, Shard::Create(spec));
   const std::lock_guard lock(mutex_);
-  topologies_[spec.sharding().topology()].shards[spec.index()] = std::move(shard);
+  Held& held = topologies_[spec.sharding().topology()][spec.index()];
+  if (held.shard) return Failure("that shard exists already");
+  held.shard = std::move(shard);
   return absl::OkStatus();
+}
+
+ShardServer::Held* ShardServer::Lookup(const std::string& topology, int index) {
+  const auto shards = topologies_.find(topology);
+  return shards != topologies_.end() && shards->second.contains(index) ? &shards->second[index] : nullptr;
 }
 
 absl::StatusOr<std::shared_ptr<Shard>> ShardServer::Find(const std::string& topology, int index) {
   const std::lock_guard lock(mutex_);
-  const auto held = topologies_.find(topology);
-  if (held == topologies_.end() || !held->second.shards.contains(index)) return Lost("the shard is gone");
-  return held->second.shards[index];
+  const Held* held = Lookup(topology, index);
+  if (held == nullptr) return Gone();
+  return held->shard;
+}
+
+absl::StatusOr<proto::Applied> ShardServer::Fence(const std::string& topology, int index) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<Shard> shard, Find(topology, index));
+  const proto::Applied applied = shard->Fence();
+  std::list<std::jthread> ending;
+  const std::lock_guard lock(mutex_);
+  if (Held* held = Lookup(topology, index)) ending.swap(held->threads);
+  return applied;
 }
 
 void ShardServer::Close(const std::string& topology) {
@@ -108,28 +137,26 @@ void ShardServer::Close(const std::string& topology) {
 }
 
 absl::StatusOr<Descriptor> ShardServer::ServeSharedMemory(const proto::Join& join, const Descriptor& segment) {
-  ASSIGN_OR_RETURN(const std::shared_ptr<Shard> shard, Find(join.topology(), join.shard()));
-  ASSIGN_OR_RETURN(const Mapping* staging, shard->Join(join.replica(), &segment));
-  const Request* request = staging->data<Request>(ReplicaSegmentMap::request(shard->index()));
+  // Held throughout, so that a fence cannot miss the new thread.
   const std::lock_guard lock(mutex_);
-  const auto held = topologies_.find(join.topology());
-  if (held == topologies_.end()) return Lost("the shard is gone");
-  held->second.awaited.push_back(&request->posted);
-  held->second.threads.emplace_back([shard, request, replica = join.replica()] {
-    const absl::Status status = ServeRequests(*shard, replica, *request);
-    if (!status.ok() && !shard->closed()) Warn(absl::StrCat("error: ", status.message()));
+  Held* held = Lookup(join.topology(), join.shard());
+  if (held == nullptr) return Gone();
+  ASSIGN_OR_RETURN(const std::shared_ptr<Shard::Seat> seat, held->shard->Join(join, &segment));
+  held->threads.emplace_back([shard = held->shard, seat] {
+    const absl::Status status = ServeRequests(*shard, *seat);
+    if (!status.ok() && !seat->fenced()) Warn(absl::StrCat("error: ", status.message()));
   });
-  return shard->segment().descriptor().Duplicate();
+  return held->shard->segment().descriptor().Duplicate();
 }
 
 absl::Status ShardServer::ServeStream(Stream& stream) {
   proto::ShardRequest request;
   RETURN_IF_ERROR(stream.Receive(request));
-  const proto::Join join = request.join();
-  ASSIGN_OR_RETURN(const std::shared_ptr<Shard> shard, Find(join.topology(), join.shard()));
-  ASSIGN_OR_RETURN(const Mapping* staging, shard->Join(join.replica(), nullptr));
+  if (request.has_probe()) return stream.Send(proto::ShardReply());
+  ASSIGN_OR_RETURN(const std::shared_ptr<Shard> shard, Find(request.join().topology(), request.join().shard()));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Shard::Seat> seat, shard->Join(request.join(), nullptr));
   RETURN_IF_ERROR(stream.Send(proto::ShardReply()));
-  StreamSession session(stream, *shard, join.replica(), *staging);
+  StreamSession session(stream, *shard, *seat);
   while (stream.Receive(request).ok()) RETURN_IF_ERROR(session.Serve(request));
   return absl::OkStatus();
 }

@@ -15,7 +15,10 @@ class ShardServer {
 
   absl::StatusOr<std::shared_ptr<Shard>> Find(const std::string& topology, int index);
 
-  // Closes and drops a topology's shards, and waits for the threads that served them through shared memory.
+  // See Shard::Fence. It also waits for the threads that served the shard through shared memory.
+  absl::StatusOr<proto::Applied> Fence(const std::string& topology, int index);
+
+  // Fences and drops a topology's shards.
   void Close(const std::string& topology);
 
   // Serves a replica through its segment, on a new thread. Returns the shard's segment.
@@ -28,13 +31,15 @@ class ShardServer {
   struct Held {
     ~Held();
 
-    std::map<int, std::shared_ptr<Shard>> shards;
-    std::vector<const Counter*> awaited;
+    std::shared_ptr<Shard> shard;
     std::list<std::jthread> threads;
   };
 
+  // Null if there is none. The caller holds the lock.
+  Held* Lookup(const std::string& topology, int index);
+
   std::mutex mutex_;
-  std::map<std::string, Held> topologies_;
+  std::map<std::string, std::map<int, Held>> topologies_;
 };
 
 }  // namespace halyard

@@ -4,9 +4,12 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <memory>
+
+#include "base/console.h"
 
 namespace halyard {
 namespace {
@@ -50,6 +53,14 @@ absl::StatusOr<Credential> Generate() {
   return AsPem(key, certificate);
 }
 
+void MakePrivate(const Path& file) {
+  struct stat info {};
+  if (stat(file.c_str(), &info) != 0 || !S_ISREG(info.st_mode) || (info.st_mode & (S_IRWXG | S_IRWXO)) == 0) return;
+  // A container's mounted secret cannot be changed, and has no other users.
+  const bool mended = chmod(file.c_str(), info.st_mode & S_IRWXU) == 0;
+  Warn(absl::StrCat("warning: other users could read the credential ", file.string(), mended ? "; it is now private" : "; give it mode 0600"));
+}
+
 const char* Setting(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : nullptr;
@@ -87,7 +98,10 @@ absl::StatusOr<Credential> ReadCredentialFile(const Path& file) {
                     " is not a Halyard credential; copy it again from the chief's host, or remove it "
                     "there to have a new one made");
   }
-  return AsPem(key, certificate);
+  MakePrivate(file);
+  Credential credential = AsPem(key, certificate);
+  credential.file = file;
+  return credential;
 }
 
 }  // namespace halyard

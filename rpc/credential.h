@@ -15,6 +15,8 @@ struct Credential {
   // Both are empty under --insecure.
   std::string key_pem;
   std::string certificate_pem;
+  // Where it was read from.
+  Path file;
 
   bool insecure() const { return key_pem.empty(); }
 };
@@ -25,6 +27,7 @@ Path DefaultCredentialFile();
 // Does nothing if the file exists, even if another process is creating it at the same moment.
 absl::Status CreateCredentialFile(const Path& file);
 
+// A copy that other users can read is made private first.
 absl::StatusOr<Credential> ReadCredentialFile(const Path& file);
 
 }  // namespace halyard

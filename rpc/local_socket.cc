@@ -69,18 +69,26 @@ bool Receive(const Descriptor& socket, google::protobuf::Message& message, Descr
   return message.ParseFromArray(packet.text.data(), size);
 }
 
+// Invalid unless the process runs on this host as this user.
+Descriptor Connect(const std::string& incarnation) {
+  Descriptor socket = NewSocket();
+  LimitWaits(socket);
+  if (TEMP_FAILURE_RETRY(WithName(connect, socket, incarnation)) != 0 || !PeerIsThisUser(socket)) return {};
+  return socket;
+}
+
 }  // namespace
+
+bool ListensLocally(const std::string& incarnation) { return Connect(incarnation).valid(); }
 
 absl::StatusOr<Descriptor> AskLocally(const std::string& incarnation, const proto::LocalRequest& request,
                                       const Descriptor* segment) {
-  const Descriptor socket = NewSocket();
-  LimitWaits(socket);
-  if (TEMP_FAILURE_RETRY(WithName(connect, socket, incarnation)) != 0 || !PeerIsThisUser(socket)) {
-    return absl::NotFoundError("it does not run on this host as this user");
-  }
+  const Descriptor socket = Connect(incarnation);
+  if (!socket.valid()) return absl::NotFoundError("it does not run on this host as this user");
   proto::LocalReply reply;
   Descriptor answer;
   if (!Send(socket, request, segment) || !Receive(socket, reply, answer)) return Lost("it does not answer");
+  if (reply.lost()) return Lost(reply.error());
   if (!answer.valid()) return Failure(reply.error().empty() ? "too many open files" : reply.error());
   return answer;
 }
@@ -113,6 +121,7 @@ void LocalServer::Serve() {
     const absl::StatusOr<Descriptor> answer = handler_(request, std::move(segment));
     proto::LocalReply reply;
     reply.set_error(std::string(answer.status().message()));
+    reply.set_lost(absl::IsUnavailable(answer.status()));
     Send(socket, reply, answer.ok() ? &*answer : nullptr);
   }
 }

@@ -16,6 +16,8 @@ namespace halyard {
 absl::StatusOr<Descriptor> AskLocally(const std::string& incarnation, const proto::LocalRequest& request,
                                       const Descriptor* segment);
 
+bool ListensLocally(const std::string& incarnation);
+
 // Answers requests one at a time, on a thread of its own.
 class LocalServer {
  public:

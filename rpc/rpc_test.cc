@@ -60,7 +60,10 @@ TEST(Stream, AdmitsOnlyTheSameCredential) {
   const Credential credential = NewCredential();
   const auto server = EchoServer(credential);
   EXPECT_OK(Exchange(server->port(), credential));
-  EXPECT_FALSE(Exchange(server->port(), NewCredential()).ok());
+  const int64_t failed_before = FailedHandshakes();
+  const absl::Status stranger = Exchange(server->port(), NewCredential());
+  EXPECT_TRUE(absl::IsUnauthenticated(stranger)) << stranger;
+  EXPECT_GT(FailedHandshakes(), failed_before);
   EXPECT_FALSE(Exchange(server->port(), Credential()).ok());
 }
 
@@ -75,6 +78,24 @@ TEST(Stream, TellsAHandlersErrorFromALostPeer) {
 TEST(StreamServer, ABusyPortIsBadInput) {
   const auto server = EchoServer({});
   EXPECT_REFUSED(StreamServer::Start({"localhost", server->port()}, {}, {}), "Address already in use");
+}
+
+TEST(Stream, RefusesAFrameOverTheLimit) {
+  const auto server = EchoServer({});
+  const auto stream = Stream::Dial({"localhost", server->port()}, {}, kLinkMethod);
+  proto::Join header;
+  stream->Send(header, std::vector<std::byte>(5 * kPayloadBytes)).IgnoreError();
+  EXPECT_FALSE(stream->Receive(header).ok());
+  EXPECT_OK(Exchange(server->port(), {}));
+}
+
+TEST(Credential, IsPrivateWhenMadeAndAfterACarelessCopy) {
+  const Path file = NewCredential().file;
+  const auto is_private = [&] { return std::filesystem::status(file).permissions() == std::filesystem::perms{0600}; };
+  EXPECT_TRUE(is_private());
+  std::filesystem::permissions(file, std::filesystem::perms{0644});
+  ASSERT_OK(ReadCredentialFile(file));
+  EXPECT_TRUE(is_private());
 }
 
 TEST(Credential, AnotherKindOfFileIsRefused) {

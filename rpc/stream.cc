@@ -5,6 +5,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/impl/codegen/method_handler.h>
 #include <grpcpp/impl/service_type.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -14,6 +15,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "absl/strings/match.h"
 #include "absl/synchronization/notification.h"
 
 namespace halyard {
@@ -43,11 +45,19 @@ constexpr std::pair<const char*, int> kSettings[] = {
     {GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 9000},
 };
 
-// Failures reach the user once, as statuses. GRPC_VERBOSITY brings gRPC's own log back.
+// Each stream has a thread.
+constexpr int kMostStreams = 16384;
+
+std::atomic<int64_t> failed_handshakes = 0;
+
+// Failures reach the user once, as statuses; GRPC_VERBOSITY brings gRPC's own log back. A server hears of a failed
+// handshake in no other way than through this log.
 void SetUpGrpc() {
   static std::once_flag once;
   std::call_once(once, [] {
-    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+    if (std::getenv("GRPC_VERBOSITY") == nullptr) {
+      gpr_set_log_function([](gpr_log_func_args* line) { failed_handshakes += absl::StrContains(line->message, "Handshake failed with fatal"); });
+    }
     grpc_init();  // Never undone, which spares each stream's end a shutdown of the library.
   });
 }
@@ -147,6 +157,7 @@ class ClientStream : public FramedStream {
     const std::string& cause = status.error_message();
     // A handler's own errors travel as ABORTED. All else is the connection's doing.
     if (status.error_code() == grpc::ABORTED) return end_ = Failure(cause);
+    if (absl::StrContains(cause, "Ssl handshake failed")) return end_ = absl::UnauthenticatedError("it has another credential, or none");
     const size_t detail = cause.rfind(": ");
     return end_ = Lost(status.ok() ? "the connection is closed"
                                    : cause.substr(detail == std::string::npos ? 0 : detail + 2));
@@ -197,6 +208,7 @@ class GrpcServer : public StreamServer, private grpc::Service {
   bool Listen(const std::string& address, std::shared_ptr<grpc::ServerCredentials> credentials) {
     grpc::ServerBuilder builder;
     for (const auto& [name, value] : kSettings) builder.AddChannelArgument(name, value);
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostStreams));
     server_ = builder.RegisterService(this).AddListeningPort(address, std::move(credentials), &port_).BuildAndStart();
     return server_ && port_ > 0;
   }
@@ -218,6 +230,23 @@ std::shared_ptr<grpc::ServerCredentials> ServerCredentials(const Credential& cre
 
 }  // namespace
 
+absl::Status Stream::SendAll(const google::protobuf::Message& header, std::span<const std::byte> bytes) {
+  for (size_t at = 0; at < bytes.size(); at += kPayloadBytes) {
+    RETURN_IF_ERROR(Send(header, bytes.subspan(at, std::min<size_t>(kPayloadBytes, bytes.size() - at))));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Stream::ReceiveAll(google::protobuf::Message& header, std::span<std::byte> room) {
+  while (!room.empty()) {
+    RETURN_IF_ERROR(Receive(header));
+    ASSIGN_OR_RETURN(const int64_t bytes, TakePayload(room));
+    if (bytes == 0) return Failure("received an empty payload");
+    room = room.subspan(bytes);
+  }
+  return absl::OkStatus();
+}
+
 std::unique_ptr<Stream> Stream::Dial(const Address& address, const Credential& credential, const char* method) {
   SetUpGrpc();
   grpc::ChannelArguments arguments;
@@ -230,6 +259,8 @@ std::unique_ptr<Stream> Stream::Dial(const Address& address, const Credential& c
   const std::string target = absl::StrCat("dns:///", NumericHost(address), ":", address.port);
   return std::make_unique<ClientStream>(grpc::CreateCustomChannel(target, credentials, arguments), method);
 }
+
+int64_t FailedHandshakes() { return failed_handshakes; }
 
 absl::Status CheckCanListen(const Address& address) {
   // gRPC does not say why it failed to bind, and counts binding one of two address families as success.

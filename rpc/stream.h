@@ -26,7 +26,8 @@ inline constexpr char kLinkMethod[] = "/halyard.Shard/Link";
 // Senders cut what is larger into payloads of this size.
 inline constexpr int64_t kPayloadBytes = 4 << 20;
 
-// One thread may send while another receives. A broken stream is kUnavailable.
+// One thread may send while another receives. A broken stream is kUnavailable, and a peer with another credential
+// kUnauthenticated.
 class Stream {
  public:
   // A failure to connect shows in the first Receive.
@@ -41,6 +42,10 @@ class Stream {
 
   // Copies the last frame's payload to the start of `room`, and returns its size.
   virtual absl::StatusOr<int64_t> TakePayload(std::span<std::byte> room) = 0;
+
+  // Any number of bytes, as the payloads of as many frames as they need.
+  absl::Status SendAll(const google::protobuf::Message& header, std::span<const std::byte> bytes);
+  absl::Status ReceiveAll(google::protobuf::Message& header, std::span<std::byte> room);
 
   // Ends every call in progress or to come. Any thread may call it.
   virtual void Cancel() = 0;
@@ -58,6 +63,9 @@ class StreamServer {
   virtual ~StreamServer() = default;
   virtual int port() const = 0;
 };
+
+// How many of this process's connections have failed because the two ends' credentials differ.
+int64_t FailedHandshakes();
 
 // Bad input, saying why, if a server could not listen there now.
 absl::Status CheckCanListen(const Address& address);

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "base/console.h"
+#include "job/model_spec.h"
 
 namespace halyard {
 
@@ -25,16 +26,20 @@ std::vector<int64_t> CheckpointStore::Steps() const {
   return steps;
 }
 
-std::optional<int64_t> CheckpointStore::BestStep() const {
-  std::optional<std::pair<double, int64_t>> best;
+std::optional<CheckpointStore::Best> CheckpointStore::FindBest() const {
+  std::optional<Best> best;
   for (const int64_t step : Steps()) {
     const absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(FolderOf(step));
-    if (!checkpoint.ok() || !checkpoint->manifest().metrics().contains("val_loss")) continue;
-    const std::pair candidate(checkpoint->manifest().metrics().at("val_loss"), step);
-    best = std::min(best.value_or(candidate), candidate);
+    if (!checkpoint.ok()) continue;
+    const proto::Manifest& manifest = checkpoint->manifest();
+    if (!manifest.metrics().contains(manifest.monitor())) continue;
+    const double value = manifest.metrics().at(manifest.monitor());
+    if (!best || IsBetter(manifest.monitor(), value, best->value)) best = {step, value};
   }
-  return best ? std::optional(best->second) : std::nullopt;
+  return best;
 }
+
+bool IsBetter(const std::string& metric, double value, double than) { return IsMaximized(metric) ? value > than : value < than; }
 
 absl::StatusOr<std::optional<Checkpoint>> CheckpointStore::OpenNewestWhole() const {
   std::vector<std::pair<Path, absl::Status>> damaged;
@@ -64,12 +69,17 @@ absl::Status CheckpointStore::Save(const proto::Manifest& manifest, const StateR
   for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
     if (entry.path().extension() == ".partial") RETURN_IF_ERROR(RemoveTree(entry.path()));
   }
-  RETURN_IF_ERROR(WriteCheckpoint(FolderOf(manifest.progress().step()), manifest, read));
+  absl::Status written = WriteCheckpoint(FolderOf(manifest.progress().step()), manifest, read);
+  if (absl::IsInternal(written)) {
+    return Failure("cannot save the checkpoint of step ", manifest.progress().step(), ": ", written.message(),
+                   "; earlier checkpoints are whole, and the same command resumes from the newest");
+  }
+  RETURN_IF_ERROR(written);
   const std::vector<int64_t> steps = Steps();
   if (steps.size() <= keep) return absl::OkStatus();
-  const std::optional<int64_t> best = BestStep();
+  const std::optional<Best> best = FindBest();
   for (const int64_t step : std::span(steps).first(steps.size() - keep)) {
-    if (step == best) continue;
+    if ((best && step == best->step) || step == manifest.progress().early_stopping().best_step()) continue;
     // Renamed first, so that a crash leaves no half of a checkpoint under a checkpoint's name.
     const Path doomed = FolderOf(step).string() + ".partial";
     RETURN_IF_ERROR(RenameDurably(FolderOf(step), doomed));

@@ -7,6 +7,8 @@
 
 namespace halyard {
 
+bool IsBetter(const std::string& metric, double value, double than);
+
 // The checkpoints of one job folder, by step. Only the folder's chief may call the methods that change it.
 class CheckpointStore {
  public:
@@ -17,14 +19,19 @@ class CheckpointStore {
   // Oldest first.
   std::vector<int64_t> Steps() const;
 
-  // The step with the lowest val_loss; of equals, the earliest. Only checkpoints evaluated at their own step count.
-  std::optional<int64_t> BestStep() const;
+  struct Best {
+    int64_t step;
+    double value;
+  };
+  // By the metric that the manifests monitor; of equals, the earliest. Only those with a value at their own step count.
+  std::optional<Best> FindBest() const;
 
   // The newest that verifies. A damaged one is reported and renamed to *.damaged. If all are damaged, that is an
   // error, and they stay in place.
   absl::StatusOr<std::optional<Checkpoint>> OpenNewestWhole() const;
 
-  // Adds a checkpoint, and then deletes all but the newest `keep` and the best.
+  // Adds a checkpoint, and then deletes all but the newest `keep`, the best, and the one that early stopping holds
+  // to be the best.
   absl::Status Save(const proto::Manifest& manifest, const StateReader& read, int keep) const;
 
  private:

@@ -75,10 +75,11 @@ TEST(CheckpointStore, KeepsTheNewestAndTheBest) {
   for (int step = 1; step <= 6; ++step) {
     proto::Manifest manifest = ManifestAt(step);
     (*manifest.mutable_metrics())["val_loss"] = step == 2 ? 0.1 : 0.5;
+    manifest.set_monitor("val_loss");
     ASSERT_OK(store.Save(manifest, ReadState, 2));
   }
   EXPECT_THAT(store.Steps(), testing::ElementsAre(2, 5, 6));
-  EXPECT_EQ(store.BestStep(), 2);
+  EXPECT_EQ(store.FindBest()->step, 2);
 }
 
 TEST(CheckpointStore, FallsBackPastDamageButNeverToNothing) {

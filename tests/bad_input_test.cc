@@ -37,6 +37,22 @@ TEST_F(BadInputs, LayersThatDoNotFit) {
   ExpectRefused({"model.layers.flatten=null"}, "add a flatten layer");
 }
 
+TEST_F(BadInputs, OptimizerSettingsThatWouldHaveNoEffect) {
+  ExpectRefused({"optimizer.clipnorm=1", "optimizer.clipvalue=1"}, "give only one of clipvalue");
+  ExpectRefused({"optimizer=adamw", R"(optimizer.exclude_from_weight_decay=["baias"])"}, "no variable's name contains");
+  ExpectRefused({R"(optimizer.schedule.piecewise={"boundaries": [3, 2], "factors": [1, 1]})"}, "must come after");
+  ExpectRefused({R"(optimizer.schedule.exponential={"decay_rate": 0.5})"}, "needs decay_steps or decay_epochs");
+  ExpectRefused({"training.early_stopping.monitor=val_auc"}, "the job does not produce \"val_auc\"");
+  ExpectRefused({"training.warm_start=job.json"}, "it is not a safetensors file");
+}
+
+TEST_F(BadInputs, AModelThatCannotFitIsRefusedWithTheFigures) {
+  const Finished run =
+      Halyard(Job("out", {LocalCluster(1, 1), "model.layers.hidden.dense.units=5000000", "training.slots=4096"}));
+  EXPECT_EQ(run.status, 2);
+  EXPECT_THAT(run.output, testing::ContainsRegex("error: the model, with [0-9,]+ parameters .* needs .* which has"));
+}
+
 TEST_F(BadInputs, ABusyPortOfAnyRole) {
   int port = 0;
   const Descriptor busy = ListenOnAnyPort(port);

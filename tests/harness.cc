@@ -7,9 +7,11 @@
 
 #include <csignal>
 
+#include "base/c_strings.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/random.h"
+#include "storage/checkpoint_store.h"
 
 namespace halyard {
 namespace {
@@ -40,17 +42,6 @@ constexpr char kJob[] = R"({
   "topology": {"min_shard_bytes": 1, "threads_per_replica": 1, "gpus_per_worker": 0}
 })";
 
-std::string BigEndian(uint32_t number) {
-  number = htonl(number);
-  return {reinterpret_cast<const char*>(&number), sizeof number};
-}
-
-std::vector<char*> Pointers(Words& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
-
 std::string WriteCluster(const Path& folder, int ps, int workers, Json file,
                          const std::function<std::string()>& address) {
   for (const auto& [role, count] : {std::pair{"chief", 1}, {"ps", ps}, {"worker", workers}}) {
@@ -63,21 +54,30 @@ std::string WriteCluster(const Path& folder, int ps, int workers, Json file,
 
 }  // namespace
 
-Process::Process(const Path& program, const Words& words, const Path& folder, const Words& environment)
-    : log_(WriteTestFile(folder / "logs" / UniqueId(), "")) {
+std::string IdxHeader(int type, const std::vector<int>& shape) {
+  std::string header = {0, 0, static_cast<char>(type), static_cast<char>(shape.size())};
+  for (const int size : shape) {
+    const uint32_t big_endian = htonl(size);
+    header.append(reinterpret_cast<const char*>(&big_endian), sizeof big_endian);
+  }
+  return header;
+}
+
+Process::Process(const Path& program, const Words& words, const Path& home, const Path& logs, const Words& environment)
+    : log_(WriteTestFile(logs / UniqueId(), "")) {
   Words arguments = words;
   arguments.insert(arguments.begin(), program);
   Words variables = environment;
-  variables.push_back("HOME=" + folder.string());
-  if (const char* libraries = std::getenv("LD_LIBRARY_PATH")) {
-    variables.push_back(absl::StrCat("LD_LIBRARY_PATH=", libraries));
+  variables.push_back("HOME=" + home.string());
+  for (const char* name : {"LD_LIBRARY_PATH", "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"}) {
+    if (const char* value = std::getenv(name)) variables.push_back(absl::StrCat(name, "=", value));
   }
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  posix_spawn_file_actions_addchdir_np(&actions, home.c_str());
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_.c_str(), O_WRONLY | O_APPEND, 0);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  if (posix_spawn(&pid_, program.c_str(), &actions, nullptr, Pointers(arguments).data(), Pointers(variables).data()) !=
+  if (posix_spawn(&pid_, program.c_str(), &actions, nullptr, CStrings(arguments).data(), CStrings(variables).data()) !=
       0) {
     ADD_FAILURE() << "cannot start " << program;
     status_ = 127;
@@ -94,17 +94,36 @@ void Process::Signal(int signal) const {
   if (!status_) kill(pid_, signal);
 }
 
+bool Process::Running() {
+  if (int status = 0; !status_ && waitpid(pid_, &status, WNOHANG) != 0) {
+    status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+  return !status_;
+}
+
 int Process::Wait() {
-  for (const Stopwatch waited; !status_; SleepSeconds(0.002)) {
-    int status = 0;
-    if (waitpid(pid_, &status, WNOHANG) != 0) {
-      status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    } else if (waited.Seconds() > 240) {
-      ADD_FAILURE() << "the program hangs:\n" << Output();
-      Signal(SIGKILL);
-    }
+  for (const Stopwatch waited; Running(); SleepSeconds(0.002)) {
+    if (waited.Seconds() < 240) continue;
+    ADD_FAILURE() << "the program hangs:\n" << Output();
+    Signal(SIGKILL);
   }
   return *status_;
+}
+
+Throttle::Throttle(pid_t pid)
+    : thread_([pid](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+          kill(pid, SIGSTOP);
+          SleepSeconds(0.045);
+          kill(pid, SIGCONT);
+          SleepSeconds(0.005);
+        }
+      }) {}
+
+int64_t MemoryOf(pid_t pid, const std::string& field) {
+  const std::string status = ReadFile(absl::StrCat("/proc/", pid, "/status"), 1 << 16).value_or("");
+  const size_t at = status.find(field + ":");
+  return at == std::string::npos ? 0 : std::stoll(status.substr(at + field.size() + 1)) * 1024;
 }
 
 EndToEnd::EndToEnd() {
@@ -123,12 +142,17 @@ EndToEnd::~EndToEnd() {
     return true;
   };
   EXPECT_TRUE(Eventually(none_left)) << "a process was left running";
+  // A role that a sanitizer ends is restarted, so no exit status shows it.
+  std::error_code none;
+  for (const auto& log : std::filesystem::directory_iterator(folder_ / "logs", none)) {
+    EXPECT_THAT(ReadTestFile(log.path()), testing::Not(testing::ContainsRegex("Sanitizer|runtime error")));
+  }
 }
 
 // Noise, with the quarter of the image that the label names a little brighter.
 void EndToEnd::WriteData(const std::string& name, int examples, int seed) {
-  std::string images = BigEndian(0x803) + BigEndian(examples) + BigEndian(kSide) + BigEndian(kSide);
-  std::string labels = BigEndian(0x801) + BigEndian(examples);
+  std::string images = IdxHeader(0x08, {examples, kSide, kSide});
+  std::string labels = IdxHeader(0x08, {examples});
   for (int example = 0; example < examples; ++example) {
     const uint64_t key = RandomBits(seed, example);
     labels.push_back(key % kClasses);
@@ -141,9 +165,10 @@ void EndToEnd::WriteData(const std::string& name, int examples, int seed) {
   WriteTestFile(folder_ / (name + "-labels"), labels);
 }
 
-std::unique_ptr<Process> EndToEnd::Start(const std::string& program, const Words& words, const Words& environment) {
+std::unique_ptr<Process> EndToEnd::Start(const std::string& program, const Words& words, const Words& environment,
+                                         const std::optional<Path>& home) {
   const Path path = std::filesystem::absolute(program == "halyard" ? "tools" : program) / program;
-  return std::make_unique<Process>(path, words, folder_, environment);
+  return std::make_unique<Process>(path, words, home.value_or(folder_), folder_ / "logs", environment);
 }
 
 Finished EndToEnd::Halyard(const Words& words) {
@@ -183,6 +208,38 @@ bool EndToEnd::Eventually(const std::function<bool()>& holds) {
     if (holds()) return true;
   }
   return false;
+}
+
+bool EndToEnd::Says(const Process& process, const std::string& text) {
+  const bool said = Eventually([&] { return process.Output().find(text) != std::string::npos; });
+  EXPECT_TRUE(said) << "expected \"" << text << "\" in:\n" << process.Output();
+  return said;
+}
+
+int64_t EndToEnd::StepOf(const std::string& name) const {
+  const std::vector<int64_t> saved = CheckpointStore(folder_ / name).Steps();
+  const std::string log = ReadFile(folder_ / name / "metrics.jsonl", 1 << 30).value_or("");
+  const std::string key = "\"step\":";
+  const size_t at = log.rfind(key, log.rfind('\n'));
+  return std::max<int64_t>(saved.empty() ? 0 : saved.back(),
+                           at == std::string::npos ? 0 : std::atoll(&log[at + key.size()]));
+}
+
+bool EndToEnd::Reaches(const std::string& name, int64_t step) const {
+  return Eventually([&] { return StepOf(name) >= step; });
+}
+
+void EndToEnd::ExpectUndisturbedSoFar(Process& chief, const std::string& name, int workers, const Words& settings) {
+  chief.Signal(SIGTERM);
+  ASSERT_EQ(chief.Wait(), 1) << chief.Output();
+  const Json result = ReadJson(name + "/result.json");
+  ASSERT_EQ(result["status"], "interrupted") << chief.Output();
+  Words words = settings;
+  words.insert(words.end(), {LocalCluster(1, 1), kEndless, absl::StrCat("training.slots=", workers),
+                             "training.max_steps=" + JsonText(result["steps"]), "data.validation=null"});
+  const std::string calm = "calm-" + UniqueId().substr(0, 6);
+  EXPECT_EQ(Train(calm, words)["metrics"]["loss"], result["metrics"]["loss"]) << chief.Output();
+  EXPECT_TRUE(Identical(calm, name)) << chief.Output();
 }
 
 pid_t EndToEnd::PidOf(const std::string& name, const std::string& role, int index) const {

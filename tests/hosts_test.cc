@@ -1,4 +1,6 @@
 // Roles that are each started on their own.
+#include <poll.h>
+
 #include "tests/harness.h"
 
 namespace halyard {
@@ -6,12 +8,7 @@ namespace {
 
 using testing::HasSubstr;
 
-class Hosts : public EndToEnd {
- protected:
-  static bool Says(const Process& process, const std::string& text) {
-    return Eventually([&] { return process.Output().find(text) != std::string::npos; });
-  }
-};
+using Hosts = EndToEnd;
 
 TEST_F(Hosts, StartInAnyOrderAndMatchALocalLaunch) {
   Train("local", {LocalCluster(1, 2)});
@@ -54,17 +51,66 @@ TEST_F(Hosts, ExitWithTheJobsStatus) {
   }
 }
 
-TEST_F(Hosts, WithTheWrongCredentialAreNeverAdmittedAndBothEndsSayWhy) {
-  const std::string cluster = ExternalCluster(0, 1, {{"wait_seconds", 1.5}});
+TEST_F(Hosts, WithTheWrongCredentialAreRefusedAndBothEndsSayHowToFixIt) {
+  const std::string cluster = ExternalCluster(0, 1);
   ASSERT_EQ(Halyard({"credential", "new", "--credential=other.pem"}).status, 0);
   const auto chief = Start("halyard", Job("out", {cluster}));
-  ASSERT_TRUE(Eventually([&] { return Exists(folder_ / "out/folder.json"); }));
-  const Finished worker = Halyard({"worker", cluster, "--index=0", "--credential=other.pem"});
-  EXPECT_EQ(worker.status, 1);
-  EXPECT_THAT(worker.output,
-              testing::ContainsRegex("gave up after 1.5s waiting for the chief at .*chief's credential"));
-  EXPECT_EQ(chief->Wait(), 1);
-  EXPECT_THAT(chief->Output(), testing::ContainsRegex("waiting for worker 0 at .*without the chief's credential"));
+  const Finished stranger = Halyard({"worker", cluster, "--index=0", "--credential=other.pem"});
+  EXPECT_EQ(stranger.status, 2);
+  EXPECT_THAT(stranger.output, testing::ContainsRegex("has another credential; replace .*other.pem with a copy"));
+  EXPECT_TRUE(Says(*chief, "refused a connection without this cluster's credential"));
+  EXPECT_TRUE(Says(*Start("worker", {cluster, "--index=0", "--insecure"}), "give --insecure to all roles or to none"));
+  EXPECT_EQ(Halyard({"worker", cluster, "--index=0"}).status, 0);
+  EXPECT_EQ(chief->Wait(), 0);
+}
+
+TEST_F(Hosts, OfAnotherClusterOrJobAreRefused) {
+  const std::string cluster = ExternalCluster(0, 1);
+  Json other = ReadJson(ExternalCluster(0, 1).substr(sizeof "--cluster"));
+  other["cluster"]["chief"] = ReadJson(cluster.substr(sizeof "--cluster"))["cluster"]["chief"];
+  WriteTestFile(folder_ / "other.json", JsonText(other));
+  auto chief = Start("halyard", Job("first", {cluster, kEndless}));
+  const Finished stranger = Halyard({"worker", "--cluster=other.json", "--index=0"});
+  EXPECT_EQ(stranger.status, 2);
+  EXPECT_THAT(stranger.output, HasSubstr("belongs to another cluster"));
+
+  const auto worker = Start("worker", {cluster, "--index=0"});
+  ASSERT_TRUE(Advances("first"));
+  chief.reset();
+  chief = Start("halyard", Job("second", {cluster}));
+  EXPECT_EQ(worker->Wait(), 2);
+  EXPECT_THAT(worker->Output(), testing::ContainsRegex("is left from the job in .*/first"));
+  EXPECT_TRUE(Says(*chief, "refused a role from"));
+}
+
+TEST_F(Hosts, GiveUpOnAMissingRoleAndNameIt) {
+  const std::string cluster = ExternalCluster(1, 1, {{"wait_seconds", 4}});
+  auto ps = Start("ps", {cluster, "--index=0"});
+  const auto worker = Start("worker", {cluster, "--index=0"});
+  const auto chief = Start("halyard", Job("out", {cluster, kEndless}));
+  ASSERT_TRUE(Advances("out"));
+  ps.reset();
+  for (Process* role : {chief.get(), worker.get()}) {
+    EXPECT_EQ(role->Wait(), 1);
+    EXPECT_THAT(role->Output(),
+                testing::ContainsRegex("gave up after 4.0s waiting for ps 0 at localhost:[0-9]+ \\(lost\\)"));
+  }
+  const Finished orphan = Halyard({"worker", cluster, "--index=0"});
+  EXPECT_EQ(orphan.status, 1);
+  EXPECT_THAT(orphan.output, HasSubstr("gave up after 4.0s waiting for the chief at localhost:"));
+}
+
+TEST_F(Hosts, IgnoreProxyVariables) {
+  int port = 0;
+  const Descriptor silent = ListenOnAnyPort(port);
+  Words environment;
+  for (const char* name : {"grpc_proxy", "https_proxy", "http_proxy", "HTTPS_PROXY", "HTTP_PROXY", "all_proxy"}) {
+    environment.push_back(absl::StrCat(name, "=http://127.0.0.1:", port));
+  }
+  const auto chief = Start("halyard", Job("out", {LocalCluster(2, 2, {{"transport", "grpc"}})}), environment);
+  EXPECT_EQ(chief->Wait(), 0) << chief->Output();
+  pollfd knock = {.fd = silent.get(), .events = POLLIN};
+  EXPECT_EQ(poll(&knock, 1, 0), 0);
 }
 
 TEST_F(Hosts, NeverTrainOnAStaleCopyOfTheData) {

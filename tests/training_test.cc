@@ -68,6 +68,15 @@ TEST_F(Training, DataSmallerThanTheWorkersTrains) {
   }
 }
 
+TEST_F(Training, AVariableOverFourMebibytesIsTheSameOnAnyTransport) {
+  for (const char* transport : {"grpc", "shared_memory"}) {
+    for (const char* steps : {"training.max_steps=2", "training.max_steps=4"}) {
+      Train(transport, {LocalCluster(1, 2, {{"transport", transport}}), "model.layers.hidden.dense.units=6000", steps});
+    }
+  }
+  EXPECT_TRUE(Identical("grpc", "shared_memory"));
+}
+
 TEST_F(Training, TheFirstLimitEndsTheRun) {
   EXPECT_EQ(Train("fraction", {"training.epochs=0.5", "training.max_steps=99"})["steps"], 16);
   EXPECT_EQ(Train("steps", {"training.max_steps=33"})["examples"], 1001 + 32);

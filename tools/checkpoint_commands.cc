@@ -2,12 +2,11 @@
 
 #include <cmath>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "base/console.h"
 #include "base/text.h"
+#include "chief/checkpoint_choice.h"
 #include "chief/report/progress.h"
-#include "storage/checkpoint_store.h"
 #include "storage/inspect.h"
 #include "storage/safetensors.h"
 #include "tensor/shape.h"
@@ -28,69 +27,16 @@ example: halyard ckpt export runs/fashion_mlp-0123456789 --out=model.safetensors
 
 using Rows = std::vector<std::vector<std::string>>;
 
-bool IsCheckpoint(const Path& folder) { return Exists(folder / "manifest.json") || Exists(folder / "state.sst"); }
-
-// The job folder that a word stands for.
-absl::StatusOr<Path> JobFolderOf(const std::string& word) {
-  Path folder = Resolve(CallerFolder(), word);
-  if (!Exists(folder)) return BadInput(folder.string(), " does not exist");
-  if (Exists(folder / "best/checkpoints")) folder /= "best";
-  if (!CheckpointStore(folder).Steps().empty()) return folder;
-  if (folder.filename() == "checkpoints") return JobFolderOf(folder.parent_path());
-  return BadInput(folder.string(), " holds no checkpoint",
-                  Exists(folder / "trials") ? " of a winner yet; name one of its trials/" : "");
-}
-
-absl::StatusOr<int64_t> ChooseStep(const Path& job_folder, const std::optional<std::string>& choice) {
-  const CheckpointStore store(job_folder);
-  const std::vector<int64_t> steps = store.Steps();
-  int64_t step = steps.back();
-  if (!choice) {
-    const Json result = ReadJsonFile(job_folder / "result.json").value_or(Json());
-    const bool reported =
-        result.contains("steps") && result["steps"].is_number_integer() && result.value("status", Json()) != "failed";
-    if (reported) step = result["steps"];
-  } else if (*choice == "best") {
-    const std::optional<int64_t> best = store.BestStep();
-    if (!best) return BadInput("no checkpoint in ", job_folder.string(), " has a val_loss, so none is the best");
-    step = *best;
-  } else if (*choice != "last" && !absl::SimpleAtoi(*choice, &step)) {
-    return BadInput("--checkpoint takes best, last or a step");
-  }
-  if (std::ranges::count(steps, step) > 0) return step;
-  return BadInput(job_folder.string(), " has no checkpoint of step ", step, "; it has ", absl::StrJoin(steps, ", "));
-}
-
 absl::StatusOr<Checkpoint> OpenChosen(const std::string& word, const Arguments& arguments) {
-  if (const Path folder = Resolve(CallerFolder(), word); IsCheckpoint(folder)) {
-    if (arguments.Has("checkpoint") && arguments.rest().size() == 1) {
-      return BadInput("--checkpoint picks from a job folder, but ", word, " is one checkpoint");
-    }
-    return Checkpoint::Open(folder);
+  const Path path = Resolve(CallerFolder(), word);
+  if (IsCheckpoint(path) && arguments.Has("checkpoint") && arguments.rest().size() == 1) {
+    return BadInput("--checkpoint picks from a job folder, but ", word, " is one checkpoint");
   }
-  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(word));
-  while (true) {
-    ASSIGN_OR_RETURN(const int64_t step, ChooseStep(job_folder, arguments.Text("checkpoint")));
-    const Path folder = CheckpointStore(job_folder).FolderOf(step);
-    absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(folder);
-    // Unless a running job has just replaced it with a newer one.
-    if (checkpoint.ok() || Exists(folder)) return checkpoint;
-  }
+  return OpenChosenCheckpoint(path, arguments.Text("checkpoint"));
 }
 
-// Every checkpoint that a word stands for, or only the one that --checkpoint picks.
 absl::StatusOr<std::vector<Path>> AllOf(const Arguments& arguments) {
-  const std::string& word = arguments.rest()[0];
-  if (const Path folder = Resolve(CallerFolder(), word); IsCheckpoint(folder)) return std::vector{folder};
-  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(word));
-  const CheckpointStore store(job_folder);
-  if (arguments.Has("checkpoint")) {
-    ASSIGN_OR_RETURN(const int64_t step, ChooseStep(job_folder, arguments.Text("checkpoint")));
-    return std::vector{store.FolderOf(step)};
-  }
-  std::vector<Path> folders;
-  for (const int64_t step : store.Steps()) folders.push_back(store.FolderOf(step));
-  return folders;
+  return CheckpointsOf(Resolve(CallerFolder(), arguments.rest()[0]), arguments.Text("checkpoint"));
 }
 
 std::string MetricsOf(const proto::Manifest& manifest) {

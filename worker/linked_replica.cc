@@ -1,4 +1,3 @@
-#include "nn/metrics.h"
 #include "worker/devices.h"
 #include "worker/replica.h"
 
@@ -8,13 +7,9 @@ namespace {
 class LinkedReplica : public Replica {
  public:
   explicit LinkedReplica(const proto::Command::CreateReplica& spec)
-      : Replica(spec), client_(spec.sharding(), spec.index()), slot_score_(ScoreSize(spec.job().model())) {}
+      : Replica(spec), client_(spec.sharding(), spec.index()), step_score_(spec.sharding().sums()) {}
 
-  absl::StatusOr<Score> Train(const proto::Command::Train& lease) override {
-    Score total;
-    RETURN_IF_ERROR(spec_.sharding().async() ? TrainAsync(lease, total) : TrainSync(lease, total));
-    return total;
-  }
+  std::optional<int> failed_shard() const override { return client_.failed_shard(); }
 
   void Cancel() override {
     Replica::Cancel();
@@ -23,7 +18,7 @@ class LinkedReplica : public Replica {
 
  private:
   absl::Status Compile(const LinkContext& links, const Model& training) override {
-    RETURN_IF_ERROR(client_.Connect(links));
+    RETURN_IF_ERROR(client_.Connect(links, training.layout, spec_.job().optimizer()));
     if (spec_.has_gpu()) {
       ASSIGN_OR_RETURN(std::unique_ptr<GpuDevice> gpu, OpenGpu(spec_));
       pins_ = {gpu->Pin(client_.variables(), Range{0, training.layout.size()}.bytes(), /*read_only=*/true),
@@ -36,63 +31,65 @@ class LinkedReplica : public Replica {
     return absl::OkStatus();
   }
 
-  // Computes and stages one slot's gradient. After an error it is never marked, so no shard applies it.
-  absl::Status RunSlot(const proto::Command::Train& lease, int64_t step, const Batch& slot, int buffer, Score& total) {
-    slot_score_.Clear();
-    RETURN_IF_ERROR(training_->Run(
-        slot, client_.variables(), client_.gradients(buffer), [&](int64_t from) { client_.Stage(buffer, from); },
-        slot_score_));
-    return Count(lease, step, slot_score_, total);
+  // The scores go to the shards with the gradients, so that none is lost with a replica.
+  absl::StatusOr<Score> TrainSteps(const proto::Command::Train& lease) override {
+    RETURN_IF_ERROR(spec_.sharding().async() ? TrainAsync(lease) : TrainSync(lease));
+    return Score();
   }
 
-  absl::Status TrainSync(const proto::Command::Train& lease, Score& total) {
+  absl::Status TrainSync(const proto::Command::Train& lease) {
     for (int64_t step = lease.begin(); step < lease.end(); ++step) {
       RETURN_IF_ERROR(client_.Pull(step));
-      int buffer = 0;
-      for (; buffer < client_.buffers(); ++buffer) {
-        ASSIGN_OR_RETURN(const Batch slot, feed_.Slot(step, spec_.index() + buffer * spec_.sharding().replicas()));
-        if (slot.examples.empty()) break;
-        RETURN_IF_ERROR(RunSlot(lease, step, slot, buffer, total));
-      }
-      RETURN_IF_ERROR(client_.Commit(step, buffer));
+      RETURN_IF_ERROR(RunStep(step, spec_.index(), step >= lease.count_from()));
     }
     return client_.Pull(lease.end());
   }
 
-  absl::Status TrainAsync(const proto::Command::Train& lease, Score& total) {
+  absl::Status TrainAsync(const proto::Command::Train& lease) {
     while (true) {
       ASSIGN_OR_RETURN(const int64_t step, client_.Admit(lease.end()));
-      if (step == kNoBatch) return absl::OkStatus();
+      if (step < 0) return absl::OkStatus();
       RETURN_IF_ERROR(client_.Pull(lease.begin()));
-      ASSIGN_OR_RETURN(const Batch batch, feed_.Slot(step, 0));
-      RETURN_IF_ERROR(RunSlot(lease, step, batch, 0, total));
-      RETURN_IF_ERROR(client_.Commit(step, 1));
+      RETURN_IF_ERROR(RunStep(step, 0, step >= lease.count_from()));
     }
   }
 
-  absl::StatusOr<Score> ScoreExamples(int64_t step, bool test, Range examples) override {
-    std::unique_ptr<Program>& evaluation = evaluations_[test];
-    if (!evaluation) {
-      ASSIGN_OR_RETURN(const Model model, EvaluationModel(test));
-      ASSIGN_OR_RETURN(evaluation, device_->Compile(model.graph, feed_.HeldOutExamples(test)));
+  // After an error the gradients are never marked, so no shard applies them.
+  absl::Status RunStep(int64_t step, int first_slot, bool counts) {
+    step_score_.Clear();
+    int buffer = 0;
+    for (; buffer < client_.buffers(); ++buffer) {
+      ASSIGN_OR_RETURN(const Batch slot, feed_.Slot(step, first_slot + buffer * spec_.sharding().replicas()));
+      if (slot.examples.empty()) break;
+      const auto stage = [&](int64_t from) { client_.Stage(buffer, from); };
+      RETURN_IF_ERROR(training_->Run(slot, client_.variables(), client_.gradients(buffer), stage, step_score_));
+      RETURN_IF_ERROR(CheckStep(step, step_score_));
+    }
+    if (!counts) step_score_.Clear();
+    return client_.Commit(step, buffer, step_score_.sums);
+  }
+
+  absl::StatusOr<Score> ScoreExamples(int64_t step, Range examples) override {
+    if (!evaluation_) {
+      ASSIGN_OR_RETURN(const Model model, EvaluationModel());
+      ASSIGN_OR_RETURN(evaluation_, device_->Compile(model.graph, HeldOutExamples()));
     }
     RETURN_IF_ERROR(client_.Pull(step));
-    Score total(slot_score_.sums.size());
+    Score total(step_score_.sums.size());
     for (int64_t first = examples.begin; first < examples.end; first += evaluation_rows_) {
       RETURN_IF_ERROR(CheckCancelled());
-      ASSIGN_OR_RETURN(const Batch batch, feed_.HeldOutBatch(test, first, examples.end));
-      RETURN_IF_ERROR(evaluation->Run(batch, client_.variables(), nullptr, [](int64_t) {}, total));
+      ASSIGN_OR_RETURN(const Batch batch, HeldOutBatch(first, examples.end));
+      RETURN_IF_ERROR(evaluation_->Run(batch, client_.variables(), nullptr, [](int64_t) {}, total));
     }
     return total;
   }
 
   ParameterClient client_;
-  Score slot_score_;
+  Score step_score_;
   std::vector<std::shared_ptr<void>> pins_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Program> training_;
-  // For the validation and the test set.
-  std::unique_ptr<Program> evaluations_[2];
+  std::unique_ptr<Program> evaluation_;
 };
 
 }  // namespace

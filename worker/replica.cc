@@ -2,8 +2,13 @@
 
 #include <bit>
 #include <cmath>
-#include <numeric>
 
+#include "base/machine.h"
+#include "base/text.h"
+#include "job/job.h"
+#include "job/proto_json.h"
+#include "nn/metrics.h"
+#include "ps/spec_check.h"
 #include "worker/lease.h"
 
 namespace halyard {
@@ -18,7 +23,28 @@ int64_t EvaluationRows(const proto::Command::CreateReplica& spec) {
                         : kLeast;
 }
 
+constexpr int64_t kLastStep = int64_t{1} << 60;
+
+absl::Status Check(const proto::Command::CreateReplica& spec) {
+  proto::Job job = spec.job();
+  // Restating boundaries in steps can make two of them equal.
+  job.mutable_optimizer()->clear_schedule();
+  ASSIGN_OR_RETURN(job, ParseJob(ToJson(job), "/"));
+  const bool sound = job.model().SerializeAsString() == spec.job().model().SerializeAsString() &&
+                     spec.data().train().examples() > 0 && spec.sharding().slots() > 0 &&
+                     (spec.has_gpu() ? spec.gpu() >= 0 : job.topology().threads_per_replica() > 0) &&
+                     spec.sharding().sums() == ScoreSize(job.model()) && spec.resident().max_staleness() >= 0;
+  return sound ? absl::OkStatus() : Failure("its parts disagree");
+}
+
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<Replica>> Replica::New(const proto::Command::CreateReplica& spec) {
+  if (const absl::Status sound = Check(spec); !sound.ok()) {
+    return Failure("received a malformed description of a replica: ", sound.message());
+  }
+  return spec.has_resident() ? NewResident(spec) : NewLinked(spec);
+}
 
 Replica::Replica(const proto::Command::CreateReplica& spec)
     : spec_(spec),
@@ -26,30 +52,50 @@ Replica::Replica(const proto::Command::CreateReplica& spec)
       evaluation_rows_(EvaluationRows(spec)),
       feed_(spec_, slots_per_step_, evaluation_rows_) {}
 
+absl::Status Replica::WarmUp(const LinkContext& links, DataCache& data) {
+  RETURN_IF_ERROR(ProbeShards(spec_.sharding(), links));
+  return feed_.Open(data);
+}
+
 absl::Status Replica::Start(const LinkContext& links, DataCache& data) {
   RETURN_IF_ERROR(feed_.Open(data));
   ASSIGN_OR_RETURN(const Model model,
                    BuildModel(spec_.job().model(), feed_.TrainingExamples(), feed_.slot_rows(), Pass::kTraining));
+  RETURN_IF_ERROR(CheckSharding(spec_.sharding(), model.layout));
+  const int64_t bytes = Range{0, model.layout.size()}.bytes() + (spec_.has_gpu() ? 0 : model.ActivationBytes());
+  if (bytes > UsableMemoryBytes()) {
+    return BadInput("a replica needs ", ByteSize(bytes), ", but this machine has ", ByteSize(UsableMemoryBytes()));
+  }
   return Compile(links, model);
 }
 
+absl::StatusOr<Score> Replica::Train(const proto::Command::Train& lease) {
+  if (!Range{0, kLastStep}.Contains({lease.begin(), lease.end()})) return Failure("asked for steps that do not exist");
+  return TrainSteps(lease);
+}
+
 absl::StatusOr<Score> Replica::Evaluate(const proto::Command::Evaluate& part) {
-  if (part.begin() >= part.end() ||
-      !Range{0, (part.test() ? spec_.data().test() : spec_.data().validation()).examples()}.Contains(
-          {part.begin(), part.end()})) {
+  if (part.begin() == part.end() || !Range{0, held_out().examples()}.Contains({part.begin(), part.end()})) {
     return Failure("asked to evaluate examples that do not exist");
   }
-  return ScoreExamples(part.step(), part.test(), {part.begin(), part.end()});
+  return ScoreExamples(part.step(), {part.begin(), part.end()});
 }
 
-absl::StatusOr<Model> Replica::EvaluationModel(bool test) const {
-  return BuildModel(spec_.job().model(), feed_.HeldOutExamples(test), evaluation_rows_, Pass::kEvaluation);
+void Replica::Cancel() {
+  cancelled_ = true;
+  feed_.Cancel();
 }
 
-absl::Status Replica::Count(const proto::Command::Train& lease, int64_t step, const Score& score, Score& total) const {
-  if (!std::isfinite(score.loss())) return LossDiverged("the loss", step + 1);
-  if (step >= lease.count_from()) total.Add(score.sums);
-  return CheckCancelled();
+const proto::DatasetInfo& Replica::held_out() const {
+  return spec_.tests() ? spec_.data().test() : spec_.data().validation();
+}
+
+absl::StatusOr<Model> Replica::EvaluationModel() const {
+  return BuildModel(spec_.job().model(), HeldOutExamples(), evaluation_rows_, Pass::kEvaluation);
+}
+
+absl::Status Replica::CheckStep(int64_t step, const Score& score) const {
+  return std::isfinite(score.loss()) ? CheckCancelled() : LossDiverged("the loss", step + 1);
 }
 
 absl::Status Replica::CheckCancelled() const { return cancelled_ ? Lost("the topology is closed") : absl::OkStatus(); }

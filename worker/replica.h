@@ -14,38 +14,45 @@ namespace halyard {
 // A task that runs the model: the step loop and evaluation. One thread uses it, except for Cancel.
 class Replica {
  public:
-  // Works through a ParameterClient, on the CPU or a GPU.
-  static std::unique_ptr<Replica> NewLinked(const proto::Command::CreateReplica& spec);
-  // Is all of a topology's replicas and its shard at once, on one GPU.
-  static std::unique_ptr<Replica> NewResident(const proto::Command::CreateReplica& spec);
+  // Checks the message, but does no other work yet.
+  static absl::StatusOr<std::unique_ptr<Replica>> New(const proto::Command::CreateReplica& spec);
 
   virtual ~Replica() = default;
+
+  // Only gets the data and checks that the shards can be reached.
+  absl::Status WarmUp(const LinkContext& links, DataCache& data);
 
   // Gets the data, reaches the variables and compiles the step.
   absl::Status Start(const LinkContext& links, DataCache& data);
 
-  virtual absl::StatusOr<Score> Train(const proto::Command::Train& lease) = 0;
+  // Returns the part of the lease's score that no shard keeps.
+  absl::StatusOr<Score> Train(const proto::Command::Train& lease);
   absl::StatusOr<Score> Evaluate(const proto::Command::Evaluate& part);
 
   // Null unless the task holds its own shard.
   virtual ShardState* state() { return nullptr; }
 
-  virtual void Cancel() {
-    cancelled_ = true;
-    feed_.Cancel();
-  }
+  // After a failure, the shard that it could not reach.
+  virtual std::optional<int> failed_shard() const { return std::nullopt; }
+
+  virtual void Cancel();
 
  protected:
   explicit Replica(const proto::Command::CreateReplica& spec);
 
   virtual absl::Status Compile(const LinkContext& links, const Model& training) = 0;
-  // Scores validation examples, EvaluationBatch at a time.
-  virtual absl::StatusOr<Score> ScoreExamples(int64_t step, bool test, Range examples) = 0;
+  virtual absl::StatusOr<Score> TrainSteps(const proto::Command::Train& lease) = 0;
+  // Scores held-out examples, evaluation_rows_ at a time.
+  virtual absl::StatusOr<Score> ScoreExamples(int64_t step, Range examples) = 0;
 
-  absl::StatusOr<Model> EvaluationModel(bool test) const;
+  // Of the validation set or, for a replica that tests, the test set.
+  const proto::DatasetInfo& held_out() const;
+  Examples HeldOutExamples() const { return feed_.HeldOutExamples(spec_.tests()); }
+  absl::StatusOr<Batch> HeldOutBatch(int64_t first, int64_t end) { return feed_.HeldOutBatch(spec_.tests(), first, end); }
+  absl::StatusOr<Model> EvaluationModel() const;
 
-  // Adds a slot's score to the lease's. An error if its loss is not finite, or if the task is cancelled.
-  absl::Status Count(const proto::Command::Train& lease, int64_t step, const Score& score, Score& total) const;
+  // An error if the step's loss is not finite, or if the task is cancelled.
+  absl::Status CheckStep(int64_t step, const Score& score) const;
   absl::Status CheckCancelled() const;
 
   const proto::Command::CreateReplica spec_;
@@ -54,6 +61,11 @@ class Replica {
   Feed feed_;
 
  private:
+  // Works through a ParameterClient, on the CPU or a GPU.
+  static std::unique_ptr<Replica> NewLinked(const proto::Command::CreateReplica& spec);
+  // Is all of a topology's replicas and its shard at once, on one GPU.
+  static std::unique_ptr<Replica> NewResident(const proto::Command::CreateReplica& spec);
+
   std::atomic<bool> cancelled_ = false;
 };
 

@@ -16,7 +16,10 @@ class ResidentReplica : public Replica, private ShardState {
         lanes_(async_ ? std::min<int64_t>(spec.sharding().replicas(), spec.resident().max_staleness() + int64_t{1})
                       : slots_per_step_) {}
 
-  absl::StatusOr<Score> Train(const proto::Command::Train& lease) override {
+  ShardState* state() override { return this; }
+
+ private:
+  absl::StatusOr<Score> TrainSteps(const proto::Command::Train& lease) override {
     const int steps_per_round = async_ ? lanes_ : 1;
     const auto step_of = [&](int64_t round, int lane) {
       return lease.begin() + round * steps_per_round + (async_ ? lane : 0);
@@ -30,34 +33,38 @@ class ResidentReplica : public Replica, private ShardState {
     Score total;
     RETURN_IF_ERROR(trainer_->Train(
         DivideUp<int64_t>(lease.end() - lease.begin(), steps_per_round), work,
-        [&](int64_t round, int lane, const Score& score) { return Count(lease, step_of(round, lane), score, total); }));
+        [&](int64_t round, int lane, const Score& score) {
+ if (step_of(round, lane) >= lease.count_from()) total.Add(score.sums);
+ return CheckStep(step_of(round, lane), score); }));
     RETURN_IF_ERROR(fed_);
     return total;
   }
 
-  ShardState* state() override { return this; }
-
- private:
   absl::Status Compile(const LinkContext&, const Model& training) override {
     const Examples train = feed_.TrainingExamples();
-    const Examples validation = feed_.HeldOutExamples(false);
-    ASSIGN_OR_RETURN(const Model evaluation, spec_.data().has_validation() ? EvaluationModel(false) : Model());
+    const Examples validation = HeldOutExamples();
+    ASSIGN_OR_RETURN(const Model evaluation, held_out().examples() > 0 ? EvaluationModel() : Model());
     ASSIGN_OR_RETURN(device_, OpenGpu(spec_));
     const Layout& layout = training.layout;
+    const proto::Optimizer& optimizer = spec_.job().optimizer();
+    const UpdatePlan plan(optimizer, layout);
+    size_ = layout.size();
     ASSIGN_OR_RETURN(trainer_, device_->CompileResident(
-                                   {training.graph, train, spec_.data().has_validation() ? &evaluation.graph : nullptr,
-                                    &validation, layout.size(), layout.trained_size(),
-                                    RuleForStep(spec_.job().optimizer(), 0).kind, lanes_, async_}));
+                                   {training.graph, train, held_out().examples() > 0 ? &evaluation.graph : nullptr,
+                                    &validation, size_, plan, RuleForStep(optimizer, 0).kind, lanes_, async_}));
     if (spec_.resident().step() > 0) return absl::OkStatus();
-    std::vector<float> values(layout.size());
+    if (const float initial = InitialState(optimizer); initial != 0) {
+      RETURN_IF_ERROR(trainer_->Write(1, 0, std::vector(size_, initial)));
+    }
+    std::vector<float> values(size_);
     Initialize(layout, spec_.resident().seed(), {0, layout.size()}, values.data());
     return trainer_->Write(0, 0, values);
   }
 
-  absl::StatusOr<Score> ScoreExamples(int64_t, bool test, Range examples) override {
+  absl::StatusOr<Score> ScoreExamples(int64_t, Range examples) override {
     Score total;
     const auto work = [&](int64_t round, int) {
-      return Work{Fed(feed_.HeldOutBatch(test, examples.begin + round * evaluation_rows_, examples.end))};
+      return Work{Fed(HeldOutBatch(examples.begin + round * evaluation_rows_, examples.end))};
     };
     RETURN_IF_ERROR(
         trainer_->Evaluate(DivideUp(examples.size(), evaluation_rows_), work, [&](int64_t, int, const Score& score) {
@@ -67,6 +74,9 @@ class ResidentReplica : public Replica, private ShardState {
     RETURN_IF_ERROR(fed_);
     return total;
   }
+
+  Range range() const override { return {0, size_}; }
+  int planes() const override { return PlaneNames(spec_.job().optimizer()).size(); }
 
   absl::Status Read(int plane, Range part, void* values) override {
     return trainer_->Read(plane, part.begin, std::span(static_cast<float*>(values), part.size()));
@@ -85,6 +95,7 @@ class ResidentReplica : public Replica, private ShardState {
   absl::Status fed_;
   const bool async_;
   const int lanes_;
+  int64_t size_ = 0;
   std::unique_ptr<GpuDevice> device_;
   std::unique_ptr<ResidentTrainer> trainer_;
 };

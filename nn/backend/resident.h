@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nn/backend/device.h"
-#include "optim/rules.h"
+#include "optim/update_plan.h"
 
 namespace halyard {
 
@@ -12,9 +12,9 @@ struct ResidentSpec {
   // The graph is null without validation data.
   const Graph* evaluation = nullptr;
   const Examples* evaluation_examples = nullptr;
-  // Of the flat buffer, and where its statistics begin.
+  // Of the flat buffer.
   int64_t size = 0;
-  int64_t trained_size = 0;
+  const UpdatePlan& plan;
   RuleKind rule = RuleKind::kSgd;
   // A round runs this many batches side by side, from the same variables. Its update sums their gradients in order
   // or, if `async`, applies one after another.

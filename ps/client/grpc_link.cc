@@ -31,21 +31,27 @@ class GrpcLink : public Link {
   }
 
   void Confirm() override {
-    Post([this] {
+    confirmed_ = true;
+    PostConfirm(NotesAsBytes());
+  }
+
+  void Measure(std::span<double> squares) override {
+    Post([=, this] {
       proto::ShardRequest request;
-      request.set_confirm(true);
-      return Ask(request);
+      request.set_measure(true);
+      RETURN_IF_ERROR(Send(request, NotesAsBytes()));
+      return stream_->ReceiveAll(reply_, std::as_writable_bytes(squares));
     });
   }
 
-  void Mark(int64_t step, int buffers) override {
-    Post([=, this] {
+  void Mark() override {
+    // Once confirmed, the notes may be in use on the shard, and must not be written again.
+    Post([this, notes = std::exchange(confirmed_, false) ? Bytes() : NotesAsBytes()] {
       proto::ShardRequest request;
-      request.mutable_mark()->set_step(step);
-      request.mutable_mark()->set_buffers(buffers);
-      return Send(request);
+      request.set_mark(true);
+      return Send(request, notes);
     });
-    if (end_.sharding.async()) Confirm();
+    if (end_.sharding.async()) PostConfirm({});
   }
 
   void Pull(int64_t step) override {
@@ -53,14 +59,8 @@ class GrpcLink : public Link {
       proto::ShardRequest request;
       request.set_pull(step);
       RETURN_IF_ERROR(Send(request));
-      auto room =
-          std::as_writable_bytes(std::span(end_.variables.data<float>() + end_.range().begin, end_.range().size()));
-      while (!room.empty()) {
-        RETURN_IF_ERROR(stream_->Receive(reply_));
-        ASSIGN_OR_RETURN(const int64_t bytes, stream_->TakePayload(room));
-        room = room.subspan(bytes);
-      }
-      return absl::OkStatus();
+      const std::span room(end_.variables.data<float>() + end_.range().begin, end_.range().size());
+      return stream_->ReceiveAll(reply_, std::as_writable_bytes(room));
     });
   }
 
@@ -86,6 +86,20 @@ class GrpcLink : public Link {
   }
 
  private:
+  using Bytes = std::span<const std::byte>;
+
+  Bytes NotesAsBytes() const {
+    return {reinterpret_cast<const std::byte*>(&end_.notes()), static_cast<size_t>(NotesBytes(end_.sharding))};
+  }
+
+  void PostConfirm(Bytes notes) {
+    Post([=, this] {
+      proto::ShardRequest request;
+      request.set_confirm(true);
+      return Ask(request, notes);
+    });
+  }
+
   void Post(std::function<absl::Status()> exchange) {
     thread_.Post([this, exchange = std::move(exchange), number = ++posted_] {
       if (status_.ok()) status_ = exchange();
@@ -93,20 +107,21 @@ class GrpcLink : public Link {
     });
   }
 
-  absl::Status Send(const proto::ShardRequest& request, std::span<const std::byte> payload = {}) {
+  absl::Status Send(const proto::ShardRequest& request, Bytes payload = {}) {
     absl::Status sent = stream_->Send(request, payload);
     if (!sent.ok()) RETURN_IF_ERROR(stream_->Receive(reply_));
     return sent;
   }
 
-  absl::Status Ask(const proto::ShardRequest& request) {
-    RETURN_IF_ERROR(Send(request));
+  absl::Status Ask(const proto::ShardRequest& request, Bytes payload = {}) {
+    RETURN_IF_ERROR(Send(request, payload));
     return stream_->Receive(reply_);
   }
 
   const LinkEnd end_;
   const std::unique_ptr<Stream> stream_;
   uint32_t posted_ = 0;
+  bool confirmed_ = false;
   // The thread's, until `finished_` has caught up with `posted_`.
   absl::Status status_;
   proto::ShardReply reply_;
@@ -119,6 +134,16 @@ class GrpcLink : public Link {
 absl::StatusOr<std::unique_ptr<Link>> LinkByGrpc(const LinkEnd& end, const Credential& credential) {
   ASSIGN_OR_RETURN(const Address address, Address::Parse(end.sharding.shards(end.shard).host().address()));
   return std::make_unique<GrpcLink>(end, Stream::Dial(address, credential, kLinkMethod));
+}
+
+absl::Status Probe(const proto::Endpoint& host, const Credential& credential) {
+  ASSIGN_OR_RETURN(const Address address, Address::Parse(host.address()));
+  const std::unique_ptr<Stream> stream = Stream::Dial(address, credential, kLinkMethod);
+  proto::ShardRequest request;
+  request.set_probe(true);
+  stream->Send(request).IgnoreError();
+  proto::ShardReply reply;
+  return In(absl::StrCat(host.name(), " at ", host.address()), stream->Receive(reply));
 }
 
 }  // namespace halyard

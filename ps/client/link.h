@@ -17,11 +17,14 @@ class Link {
 
   // Hands over a finished part of a gradient buffer. A shard that shares the replica's memory has it already.
   virtual void Stage(int /*buffer*/, Range /*part*/) {}
-  // After the next Wait, the shard has all that was staged.
+  // After the next Wait, the shard has all that was staged, and the replica's notes.
   virtual void Confirm() {}
 
+  // After the next Wait, `squares` holds what Shard::Measure returned.
+  virtual void Measure(std::span<double> squares) = 0;
+
   // Async: after the next Wait, the update is applied.
-  virtual void Mark(int64_t step, int buffers) = 0;
+  virtual void Mark() = 0;
 
   // After the next Wait, the replica's variables hold the shard's, with at least `step` updates.
   virtual void Pull(int64_t step) = 0;
@@ -45,6 +48,7 @@ struct LinkEnd {
   const std::atomic<bool>& cancelled;
 
   Range range() const { return RangeOf(sharding.shards(shard)); }
+  const Notes& notes() const { return *gradients.memory().data<Notes>(ReplicaSegmentMap(sharding, replica).notes()); }
   proto::Join JoinRequest() const;
 };
 
@@ -55,11 +59,15 @@ absl::StatusOr<std::unique_ptr<Link>> LinkBySharedMemory(const LinkEnd& end);
 
 absl::StatusOr<std::unique_ptr<Link>> LinkByGrpc(const LinkEnd& end, const Credential& credential);
 
+// Whether a link by gRPC to that host could be made now.
+absl::Status Probe(const proto::Endpoint& host, const Credential& credential);
+
 inline proto::Join LinkEnd::JoinRequest() const {
   proto::Join join;
   join.set_topology(sharding.topology());
   join.set_shard(shard);
   join.set_replica(replica);
+  join.set_generation(sharding.generation());
   return join;
 }
 

@@ -37,6 +37,7 @@ class MemoryLink : public Link {
 
  protected:
   const Counter& updates() const { return *shard_memory_.data<Counter>(map_.updates()); }
+  const double* squares() const { return shard_memory_.data<double>(map_.squares()); }
   const Answer& answer() const { return *shard_memory_.data<Answer>(map_.answer(end_.replica)); }
 
   absl::Status Await(const Counter& counter, uint32_t target) const {
@@ -54,19 +55,27 @@ class MemoryLink : public Link {
 // Calls the shard, so the update runs on the thread of the replica that marks last.
 class InProcessLink : public MemoryLink {
  public:
-  InProcessLink(const LinkEnd& end, std::shared_ptr<Shard> shard) : MemoryLink(end), shard_(std::move(shard)) {}
+  InProcessLink(const LinkEnd& end, std::shared_ptr<Shard> shard, std::shared_ptr<Shard::Seat> seat)
+      : MemoryLink(end), shard_(std::move(shard)), seat_(std::move(seat)) {}
 
-  void Mark(int64_t step, int buffers) override { marked_.Update(shard_->Mark(end_.replica, step, buffers)); }
+  void Measure(std::span<double> squares) override {
+    const absl::StatusOr<std::span<const double>> measured = shard_->Measure(*seat_);
+    marked_.Update(measured.status());
+    if (measured.ok()) std::ranges::copy(*measured, squares.begin());
+  }
+
+  void Mark() override { marked_.Update(shard_->Mark(*seat_)); }
   absl::Status Wait() override { return marked_.ok() ? MemoryLink::Wait() : marked_; }
-  absl::StatusOr<int64_t> Admit(int64_t end) override { return shard_->Admit(end_.replica, end); }
+  absl::StatusOr<int64_t> Admit(int64_t end) override { return shard_->Admit(*seat_, end); }
 
   void Interrupt() override {
-    shard_->Close();
+    shard_->Leave(*seat_);
     MemoryLink::Interrupt();
   }
 
  private:
   std::shared_ptr<Shard> shard_;
+  std::shared_ptr<Shard::Seat> seat_;
   absl::Status marked_;
 };
 
@@ -75,37 +84,44 @@ class SharedMemoryLink : public MemoryLink {
  public:
   using MemoryLink::MemoryLink;
 
-  void Mark(int64_t step, int buffers) override { Post(Request::Kind::kMark, step, buffers); }
+  void Measure(std::span<double> squares) override {
+    measured_ = squares;
+    Post(Request::Kind::kMeasure);
+  }
+
+  void Mark() override { Post(Request::Kind::kMark); }
 
   absl::Status Wait() override {
-    if (end_.sharding.async()) RETURN_IF_ERROR(Await(answer().answered, posted_));
+    if (end_.sharding.async() || !measured_.empty()) RETURN_IF_ERROR(Await(answer().answered, posted_));
+    const std::span<double> measured = std::exchange(measured_, {});
+    std::copy_n(squares(), measured.size(), measured.begin());
     return MemoryLink::Wait();
   }
 
   absl::StatusOr<int64_t> Admit(int64_t end) override {
-    Post(Request::Kind::kAdmit, end, 0);
+    Post(Request::Kind::kAdmit, end);
     RETURN_IF_ERROR(Wait());
     return answer().batch;
   }
 
  private:
-  void Post(Request::Kind kind, int64_t step, int buffers) {
+  void Post(Request::Kind kind, int64_t end = 0) {
     Request& request = *end_.gradients.memory().data<Request>(ReplicaSegmentMap::request(end_.shard));
     request.kind = kind;
-    request.step = step;
-    request.buffers = buffers;
+    request.end = end;
     request.posted.Set(++posted_);
   }
 
   uint32_t posted_ = 0;
+  std::span<double> measured_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Link>> LinkInProcess(const LinkEnd& end, ShardServer& server) {
   ASSIGN_OR_RETURN(const std::shared_ptr<Shard> shard, server.Find(end.sharding.topology(), end.shard));
-  RETURN_IF_ERROR(shard->Join(end.replica, &end.gradients.descriptor()).status());
-  auto link = std::make_unique<InProcessLink>(end, shard);
+  ASSIGN_OR_RETURN(auto seat, shard->Join(end.JoinRequest(), &end.gradients.descriptor()));
+  auto link = std::make_unique<InProcessLink>(end, shard, std::move(seat));
   RETURN_IF_ERROR(link->Map(shard->segment().descriptor()));
   return link;
 }

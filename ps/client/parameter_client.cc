@@ -1,6 +1,21 @@
 #include "ps/client/parameter_client.h"
 
+#include "ps/spec_check.h"
+#include "rpc/local_socket.h"
+
 namespace halyard {
+
+absl::Status ProbeShards(const proto::Sharding& sharding, const LinkContext& context) {
+  // These two never use the shards' addresses.
+  if (context.transport == proto::Cluster::in_process || context.transport == proto::Cluster::shared_memory) {
+    return absl::OkStatus();
+  }
+  for (const proto::Sharding::Shard& shard : sharding.shards()) {
+    const bool local = context.transport != proto::Cluster::grpc && ListensLocally(shard.host().incarnation());
+    if (!local) RETURN_IF_ERROR(Probe(shard.host(), context.credential));
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::unique_ptr<Link>> ParameterClient::OpenLink(int shard, const LinkContext& context) {
   const LinkEnd end = {sharding_, shard, replica_, gradients_, variables_, cancelled_};
@@ -15,16 +30,23 @@ absl::StatusOr<std::unique_ptr<Link>> ParameterClient::OpenLink(int shard, const
               " does not run on this host as this user");
 }
 
-absl::Status ParameterClient::Connect(const LinkContext& context) {
-  const Range whole = {0, sharding_.shards().rbegin()->end()};
+absl::Status ParameterClient::Connect(const LinkContext& context, const Layout& variables, const proto::Optimizer& optimizer) {
+  RETURN_IF_ERROR(CheckSharding(sharding_, variables));
+  plan_.emplace(optimizer, variables);
+  if (replica_ < 0 || replica_ >= sharding_.replicas() || plan_->scales() != sharding_.scales()) {
+    return Failure("received a malformed description of a replica");
+  }
+  squares_.resize(plan_->scales() > 0 ? plan_->pieces().size() : 0);
+  const Range whole = {0, variables.size()};
   ASSIGN_OR_RETURN(gradients_, Segment::Create(ReplicaSegmentMap(sharding_, replica_).size()));
   ASSIGN_OR_RETURN(variables_, Mapping::Allocate(whole.bytes()));
   staged_from_.assign(buffers(), whole.end);
   for (int shard = 0; shard < sharding_.shards_size(); ++shard) {
-    ASSIGN_OR_RETURN(std::unique_ptr<Link> link, OpenLink(shard, context));
+    absl::StatusOr<std::unique_ptr<Link>> link = OpenLink(shard, context);
+ RETURN_IF_ERROR(Blame(shard, link.status()));
     const std::lock_guard lock(links_mutex_);
     if (cancelled_) return Lost("the topology is closed");
-    links_.push_back(std::move(link));
+    links_.push_back(*std::move(link));
   }
   return WaitForAll();
 }
@@ -33,8 +55,19 @@ float* ParameterClient::gradients(int buffer) const {
   return gradients_.memory().data<float>(ReplicaSegmentMap(sharding_, replica_).buffer(buffer));
 }
 
+absl::Status ParameterClient::Blame(int shard, absl::Status status) {
+  if (!status.ok()) failed_shard_ = shard;
+  return status;
+}
+
+absl::StatusOr<int64_t> ParameterClient::Admit(int64_t end) {
+  absl::StatusOr<int64_t> batch = links_[0]->Admit(end);
+  RETURN_IF_ERROR(Blame(0, batch.status()));
+  return batch;
+}
+
 absl::Status ParameterClient::WaitForAll() {
-  for (const auto& link : links_) RETURN_IF_ERROR(link->Wait());
+  for (size_t shard = 0; shard < links_.size(); ++shard) RETURN_IF_ERROR(Blame(shard, links_[shard]->Wait()));
   return cancelled_ ? Lost("the topology is closed") : absl::OkStatus();
 }
 
@@ -55,17 +88,38 @@ void ParameterClient::Stage(int buffer, int64_t from) {
   }
 }
 
-absl::Status ParameterClient::Commit(int64_t step, int buffers) {
+// A norm is that of the whole batch's gradient, which in sync mode only the shards can sum.
+absl::Status ParameterClient::FindScales(Notes& notes) {
+  if (sharding_.async()) {
+    std::ranges::transform(plan_->pieces(), squares_.begin(), [&](const UpdatePlan::Piece& piece) {
+      return SquaresOfSum({{gradients(0)}}, piece.range.begin, piece.range.end);
+    });
+  } else {
+    for (size_t shard = 0; shard < links_.size(); ++shard) {
+      const Range pieces = plan_->PiecesOf(RangeOf(sharding_.shards(shard)));
+      links_[shard]->Measure(std::span(squares_).subspan(pieces.begin, pieces.size()));
+    }
+    RETURN_IF_ERROR(WaitForAll());
+  }
+  plan_->FindScales(squares_, notes.numbers() + sharding_.sums());
+  return absl::OkStatus();
+}
+
+absl::Status ParameterClient::Commit(int64_t step, int buffers, std::span<const double> score) {
+  Notes& notes = *gradients_.memory().data<Notes>(ReplicaSegmentMap(sharding_, replica_).notes());
+  notes = {step, buffers};
+  std::copy_n(score.begin(), std::min<size_t>(score.size(), sharding_.sums()), notes.numbers());
   for (int buffer = 0; buffer < buffers; ++buffer) {
     Stage(buffer, 0);
     staged_from_[buffer] = sharding_.shards().rbegin()->end();
   }
+  if (sharding_.scales() > 0 && (sharding_.async() || replica_ == 0)) RETURN_IF_ERROR(FindScales(notes));
   // No shard may apply a gradient that another might never get. A lone shard has it by the time it reads the mark.
   if (links_.size() > 1) {
     for (const auto& link : links_) link->Confirm();
     RETURN_IF_ERROR(WaitForAll());
   }
-  for (const auto& link : links_) link->Mark(step, buffers);
+  for (const auto& link : links_) link->Mark();
   return sharding_.async() ? WaitForAll() : absl::OkStatus();
 }
 

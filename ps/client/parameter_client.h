@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "proto/cluster.pb.h"
@@ -17,6 +18,9 @@ struct LinkContext {
   ShardServer* shards = nullptr;
 };
 
+// Whether a replica in this process could reach every shard now.
+absl::Status ProbeShards(const proto::Sharding& sharding, const LinkContext& context);
+
 // One replica's view of all shards, as one flat buffer of variables and one of gradients for each of its slots. It
 // knows no model. A step is Pull, then write and Stage each gradient, then Commit; in async mode Admit comes first.
 // One thread uses it, except for Cancel.
@@ -24,7 +28,11 @@ class ParameterClient {
  public:
   ParameterClient(proto::Sharding sharding, int replica) : sharding_(std::move(sharding)), replica_(replica) {}
 
-  absl::Status Connect(const LinkContext& context);
+  // `variables` and `optimizer` must be the shards' own.
+  absl::Status Connect(const LinkContext& context, const Layout& variables, const proto::Optimizer& optimizer);
+
+  // After a failure, the shard whose link it came from.
+  std::optional<int> failed_shard() const { return failed_shard_; }
 
   const proto::Sharding& sharding() const { return sharding_; }
   int replica() const { return replica_; }
@@ -38,7 +46,7 @@ class ParameterClient {
   const Mapping& gradients_memory() const { return gradients_.memory(); }
 
   // The next batch before `end`, or kNoBatch. It may wait for other replicas, to bound staleness.
-  absl::StatusOr<int64_t> Admit(int64_t end) { return links_[0]->Admit(end); }
+  absl::StatusOr<int64_t> Admit(int64_t end);
 
   // Waits until every shard has applied at least `step` updates.
   absl::Status Pull(int64_t step);
@@ -46,8 +54,9 @@ class ParameterClient {
   // Says that a gradient is final from this position to its end. Positions fall within a step.
   void Stage(int buffer, int64_t from);
 
-  // Gives the first `buffers` gradients to the step. In async mode it returns once they are applied.
-  absl::Status Commit(int64_t step, int buffers);
+  // Gives the first `buffers` gradients to the step, with the sums of their score. In async mode it returns once they
+  // are applied.
+  absl::Status Commit(int64_t step, int buffers, std::span<const double> score);
 
   // Makes calls in progress or to come fail.
   void Cancel();
@@ -55,11 +64,16 @@ class ParameterClient {
  private:
   absl::StatusOr<std::unique_ptr<Link>> OpenLink(int shard, const LinkContext& context);
   absl::Status WaitForAll();
+  absl::Status Blame(int shard, absl::Status status);
+  absl::Status FindScales(Notes& notes);
 
   const proto::Sharding sharding_;
   const int replica_;
   Segment gradients_;
   Mapping variables_;
+  std::optional<UpdatePlan> plan_;
+  std::vector<double> squares_;
+  std::optional<int> failed_shard_;
   // For each buffer, where its staged part begins.
   std::vector<int64_t> staged_from_;
   // Sync: the step whose variables the replica has.

@@ -29,13 +29,17 @@ class Transport : public testing::TestWithParam<proto::Cluster::Transport> {
     shards_.Close(sharding_.topology());
     proto::ShardSpec spec;
     spec.add_variables()->add_shape(size);
-    spec.mutable_optimizer()->set_learning_rate(1);
+    layout_ = Layout(spec.variables());
+    optimizer_.set_learning_rate(1);
+    *spec.mutable_optimizer() = optimizer_;
     spec.set_max_staleness(max_staleness.value_or(0));
     spec.set_threads(2);
     sharding_.Clear();
     sharding_.set_topology(UniqueId());
     sharding_.set_replicas(replicas);
     sharding_.set_slots(slots);
+    sharding_.set_sums(1);
+    sharding_.set_scales(ScalesFor(optimizer_, layout_));
     sharding_.set_async(max_staleness.has_value());
     for (const Range range : Layout(spec.variables()).Partition(shards, 1)) {
       proto::Sharding::Shard& shard = *sharding_.add_shards();
@@ -56,12 +60,14 @@ class Transport : public testing::TestWithParam<proto::Cluster::Transport> {
     for (int replica = 0; replica < sharding_.replicas(); ++replica) {
       threads[replica] = std::jthread([&, replica] {
         ParameterClient client(sharding_, replica);
-        ASSERT_OK(client.Connect(context_));
+        ASSERT_OK(client.Connect(context_, layout_, optimizer_));
         body(client);
       });
     }
   }
 
+  Layout layout_;
+  proto::Optimizer optimizer_;
   ShardServer shards_;
   LinkContext context_;
   proto::Sharding sharding_;
@@ -99,12 +105,54 @@ TEST_P(Transport, SyncStepsSumSlotsInOrderOnAnyTopology) {
             if (i % 10000 == 1) client.Stage(buffer, i);
           }
         }
-        ASSERT_OK(client.Commit(step, buffer));
+        ASSERT_OK(client.Commit(step, buffer, {{1}}));
       }
       ASSERT_OK(client.Pull(kSteps));
       EXPECT_TRUE(std::equal(expected.begin(), expected.end(), client.variables()));
     });
+    EXPECT_THAT(shards_.Find(sharding_.topology(), 0).value()->TakeTally().score(),
+                testing::ElementsAre(kSteps * replicas));
   }
+}
+
+TEST_P(Transport, ClipsByTheNormOfTheWholeBatchOverAllShards) {
+  constexpr int kLast = 2 * kBlockFloats - 1;
+  optimizer_.set_global_clipnorm(1);
+  for (const auto& [shards, replicas] : {std::pair{1, 1}, {2, 1}, {1, 2}, {2, 2}}) {
+    StandUp(kLast + 1, shards, replicas, 2);
+    OnEachReplica([&, count = replicas](ParameterClient& client) {
+      for (int step = 0; step < 3; ++step) {
+        ASSERT_OK(client.Pull(step));
+        for (int buffer = 0; buffer < client.buffers(); ++buffer) {
+          const bool first = client.replica() + buffer * count == 0;
+          client.gradients(buffer)[0] = first ? 13 : -10;
+          client.gradients(buffer)[kLast] = first ? -6 : 10;
+        }
+        ASSERT_OK(client.Commit(step, client.buffers(), {}));
+      }
+      ASSERT_OK(client.Pull(3));
+      EXPECT_FLOAT_EQ(client.variables()[0], -3 * 0.6);
+      EXPECT_FLOAT_EQ(client.variables()[kLast], -3 * 0.8);
+    });
+  }
+}
+
+TEST_P(Transport, AReplicaOfAFencedGenerationChangesNothing) {
+  StandUp(64, 1, 1, 1);
+  ParameterClient old(sharding_, 0);
+  ASSERT_OK(old.Connect(context_, layout_, optimizer_));
+  const proto::Applied applied = shards_.Fence(sharding_.topology(), 0).value();
+  ASSERT_OK(shards_.Find(sharding_.topology(), 0).value()->Resume(applied, 1, 1));
+  EXPECT_TRUE(absl::IsUnavailable(ParameterClient(sharding_, 0).Connect(context_, layout_, optimizer_)));
+  old.gradients(0)[0] = 100;
+  old.Commit(0, 1, {}).IgnoreError();
+  sharding_.set_generation(1);
+  OnEachReplica([&](ParameterClient& client) {
+    client.gradients(0)[0] = 1;
+    ASSERT_OK(client.Commit(0, 1, {}));
+    ASSERT_OK(client.Pull(1));
+    EXPECT_EQ(client.variables()[0], -1);
+  });
 }
 
 TEST_P(Transport, CarriesAShardLargerThanAMessage) {
@@ -112,7 +160,7 @@ TEST_P(Transport, CarriesAShardLargerThanAMessage) {
   StandUp(kSize, 1, 1, 1);
   OnEachReplica([&](ParameterClient& client) {
     for (int i = 0; i < kSize; ++i) client.gradients(0)[i] = i;
-    ASSERT_OK(client.Commit(0, 1));
+    ASSERT_OK(client.Commit(0, 1, {{1}}));
     ASSERT_OK(client.Pull(1));
     int right = 0;
     for (int i = 0; i < kSize; ++i) right += client.variables()[i] == -i;
@@ -132,7 +180,7 @@ TEST_P(Transport, AsyncAppliesEachBatchOnceWithinTheStalenessBound) {
       if (client.replica() == 0) SleepSeconds(0.005);
       std::fill_n(client.gradients(0), 2 * kBlockFloats, 0.0F);
       for (const int64_t at : {0L, 1 + batch, kBlockFloats, kBlockFloats + 1 + batch}) client.gradients(0)[at] = -1;
-      ASSERT_OK(client.Commit(batch, 1));
+      ASSERT_OK(client.Commit(batch, 1, {{1}}));
       ASSERT_OK(client.Pull(0));
       EXPECT_LE(client.variables()[kBlockFloats] - pulled - 1, kBound);
     }
@@ -146,8 +194,8 @@ TEST_P(Transport, AsyncAppliesEachBatchOnceWithinTheStalenessBound) {
 TEST_P(Transport, CancelEndsAWaitForAMissingReplica) {
   StandUp(64, 1, 2, 2);
   ParameterClient client(sharding_, 0);
-  ASSERT_OK(client.Connect(context_));
-  ASSERT_OK(client.Commit(0, 1));
+  ASSERT_OK(client.Connect(context_, layout_, optimizer_));
+  ASSERT_OK(client.Commit(0, 1, {{1}}));
   const std::jthread canceller([&] {
     SleepSeconds(0.02);
     client.Cancel();
@@ -158,7 +206,7 @@ TEST_P(Transport, CancelEndsAWaitForAMissingReplica) {
 TEST_P(Transport, AReplicaOfAClosedTopologyCannotJoin) {
   StandUp(64, 1, 1, 1);
   shards_.Close(sharding_.topology());
-  EXPECT_FALSE(ParameterClient(sharding_, 0).Connect(context_).ok());
+  EXPECT_FALSE(ParameterClient(sharding_, 0).Connect(context_, layout_, optimizer_).ok());
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Transport,

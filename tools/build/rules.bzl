@@ -59,6 +59,18 @@ def halyard_test(name, deps, size = "small", **kwargs):
         **kwargs
     )
 
+def halyard_fuzz(name, deps):
+    """From NAME.cc, as base/fuzzing.h describes: the test NAME_test and, under --config=fuzz, the fuzzer NAME."""
+    halyard_test(name = name + "_test", size = "medium", srcs = [name + ".cc"], deps = deps + ["//base:fuzz_driver"])
+    halyard_binary(
+        name = name,
+        srcs = [name + ".cc"],
+        testonly = True,
+        linkopts = ["-fsanitize=fuzzer"],
+        tags = ["manual"],
+        deps = deps + ["//base:libfuzzer_driver", "//base:testing"],
+    )
+
 def halyard_proto(name, imports = []):
     """The C++ library NAME for NAME.proto; `imports` names all that it imports, directly or not."""
     native.genrule(

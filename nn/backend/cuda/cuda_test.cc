@@ -1,3 +1,5 @@
+#include <google/protobuf/text_format.h>
+
 // Skipped, with the reason, where there is no GPU.
 #include "nn/backend/gpu.h"
 #include "nn/testing/backend_suite.h"
@@ -38,13 +40,13 @@ class Resident : public testing::Test {
                                     {"dense": {"units": 500}}, {"dropout": {"rate": 0.1}}, {"dense": {"units": 5}})"});
     const Model model = problem.Build(Pass::kTraining);
     const int64_t size = model.layout.size();
-    const int64_t border = model.layout.trained_size();
+    const UpdatePlan plan(optimizer, model.layout);
     const auto work = [&](int64_t round, int lane) {
       return Work{problem.Rows(lane, lane > 2 - round % 3 ? 0 : 4),
                   RuleForStep(optimizer, async ? round * kLanes + lane : round)};
     };
     const auto trainer = device_
-                             ->CompileResident({model.graph, problem.examples, nullptr, nullptr, size, border,
+                             ->CompileResident({model.graph, problem.examples, nullptr, nullptr, size, plan,
                                                 work(0, 0).rule.kind, kLanes, async})
                              .value();
     ASSERT_OK(trainer->Write(0, 0, problem.variables));
@@ -55,8 +57,8 @@ class Resident : public testing::Test {
     }));
 
     const auto program = device_->Compile(model.graph, problem.examples).value();
-    std::vector<float> expected = problem.variables, first(size), second(size), gradients(kLanes * size);
-    const Planes planes = {expected.data(), first.data(), second.data()};
+    std::vector<float> expected = problem.variables, first(size), second(size), third(size), gradients(kLanes * size);
+    const Planes planes = {expected.data(), first.data(), second.data(), third.data()};
     for (int round = 0; round < kRounds; ++round) {
       std::vector<const float*> filled;
       for (int lane = 0; lane < kLanes && !work(round, lane).batch.examples.empty(); ++lane) {
@@ -68,8 +70,14 @@ class Resident : public testing::Test {
       }
       for (size_t lane = 0; lane < (async ? filled.size() : 1); ++lane) {
         const std::span applied = async ? std::span(filled).subspan(lane, 1) : std::span(filled);
-        Update(work(round, lane).rule, applied, planes, 0, border);
-        Update(kSubtract, applied, planes, border, size);
+        std::vector<double> squares, scales(plan.scales());
+        for (const auto& piece : plan.pieces())
+          squares.push_back(SquaresOfSum(applied, piece.range.begin, piece.range.end));
+        if (plan.scales() > 0) plan.FindScales(squares, scales.data());
+        for (const auto& piece : plan.pieces()) {
+          Update(plan.RuleFor(piece, work(round, lane).rule, scales.data()), applied, planes, piece.range.begin,
+                 piece.range.end);
+        }
       }
     }
     std::vector<float> found(size);
@@ -82,31 +90,34 @@ class Resident : public testing::Test {
 };
 
 TEST_F(Resident, EveryRuleUpdatesAsAShardDoes) {
-  proto::Optimizer optimizer;
-  optimizer.set_epsilon(1e-3);
-  for (const auto& [type, momentum] : {std::pair{proto::Optimizer::sgd, 0.0},
-                                       {proto::Optimizer::sgd, 0.5},
-                                       {proto::Optimizer::adam, 0},
-                                       {proto::Optimizer::adadelta, 0}}) {
-    optimizer.set_type(type);
-    optimizer.set_momentum(momentum);
-    optimizer.set_learning_rate(type == proto::Optimizer::adam ? 1e-5 : 1e-3);
-    for (const bool async : {false, true}) {
-      optimizer.set_nesterov(async);
-      SCOPED_TRACE(optimizer.ShortDebugString());
-      ExpectUpdatesAsAShardDoes(optimizer, async);
-    }
+  for (const char* settings : {
+           "type: sgd",
+           "type: sgd momentum: 0.5 clipnorm: 0.1",
+           "type: sgd momentum: 0.5 nesterov: true global_clipnorm: 0.1",
+           "type: adam learning_rate: 1e-5",
+           "type: adamw learning_rate: 1e-5 amsgrad: true weight_decay: 10 exclude_from_weight_decay: 'bias'",
+           "type: adadelta rho: 0.95",
+           "type: adagrad clipvalue: 0.01",
+           "type: rmsprop learning_rate: 1e-5 rho: 0.9 momentum: 0.5 centered: true",
+           "type: ftrl beta: 1 l1_regularization_strength: 1e-3",
+       }) {
+    SCOPED_TRACE(settings);
+    proto::Optimizer optimizer;
+    optimizer.set_epsilon(1e-3);
+    optimizer.set_learning_rate(1e-3);
+    ASSERT_TRUE(google::protobuf::TextFormat::MergeFromString(settings, &optimizer));
+    for (const bool async : {false, true}) ExpectUpdatesAsAShardDoes(optimizer, async);
   }
 }
 
 TEST_F(Resident, RunningOutOfMemorySaysSoAndLeavesTheCardUsable) {
   const Problem problem({{4}, R"({"dense": {"units": 5}})"});
   const Model model = problem.Build(Pass::kTraining);
+  const UpdatePlan plan(proto::Optimizer(), model.layout);
   const absl::Status huge =
-      device_->CompileResident({model.graph, problem.examples, nullptr, nullptr, int64_t{1} << 40}).status();
+      device_->CompileResident({model.graph, problem.examples, nullptr, nullptr, int64_t{1} << 40, plan}).status();
   EXPECT_THAT(huge.ToString(), testing::HasSubstr("RESOURCE_EXHAUSTED: out of GPU memory"));
-  EXPECT_OK(device_->CompileResident(
-      {model.graph, problem.examples, nullptr, nullptr, model.layout.size(), model.layout.size()}));
+  EXPECT_OK(device_->CompileResident({model.graph, problem.examples, nullptr, nullptr, model.layout.size(), plan}));
 }
 
 }  // namespace

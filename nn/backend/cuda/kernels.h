@@ -52,20 +52,6 @@ struct Tail {
 // Copies the round at `*cursor` to `current`, and moves the cursor on.
 void NextRound(cudaStream_t stream, const DeviceBatch** cursor, DeviceBatch* current, int lanes);
 
-struct UpdateOperands {
-  float* planes[1 + kMaxStatePlanes];
-  // The variables as bfloat16, or null.
-  void* rounded;
-  // Each lane's follow the last's, `size` floats later.
-  const float* gradients;
-  int64_t size;
-  int64_t trained_size;
-  int lanes;
-  bool async;
-};
-// `launch.batch` is the first lane's. Positions are multiples of 4.
-void Update(const Launch& launch, RuleKind kind, const UpdateOperands& operands, int64_t begin, int64_t end);
-
 void RoundToBfloat16(cudaStream_t stream, const float* values, void* rounded, int64_t count);
 
 void Clear(const Launch& launch, double* totals, int64_t count);

@@ -1,5 +1,6 @@
 #include "nn/backend/cuda/round_graph.h"
 #include "nn/backend/cuda/trainers.h"
+#include "nn/backend/cuda/update_kernels.h"
 
 namespace halyard::cuda {
 namespace {
@@ -13,25 +14,51 @@ int StatePlanes(RuleKind kind) {
   return planes;
 }
 
+std::vector<DevicePiece> DevicePieces(const UpdatePlan& plan) {
+  std::vector<DevicePiece> pieces;
+  for (const UpdatePlan::Piece& piece : plan.pieces()) {
+    for (const Range part : piece.range.Pieces(kMostPieceFloats)) {
+      pieces.push_back({part.begin, static_cast<int>(part.size()), piece.variable, piece.trained, piece.decays});
+    }
+  }
+  return pieces;
+}
+
 class Resident : public ResidentTrainer {
  public:
   Resident(Card& card, GpuPrecision precision, const ResidentSpec& spec)
       : ordinal_(card.ordinal()),
         variables_(spec.size, precision),
         state_(StatePlanes(spec.rule) * spec.size * sizeof(float)) {
-    update_ = {{variables_.values.get<float>()},
-               variables_.rounded.get(),
-               nullptr,
-               spec.size,
-               spec.trained_size,
-               spec.lanes,
-               spec.async};
+    const std::vector<DevicePiece> pieces = DevicePieces(spec.plan);
+    pieces_ = DeviceMemory(pieces.size() * sizeof(DevicePiece));
+    CopyNow(pieces_.get(), pieces.data(), pieces.size() * sizeof(DevicePiece));
+    squares_ = DeviceMemory(spec.plan.scales() > 0 ? spec.lanes * pieces.size() * sizeof(double) : 0);
+    scales_ = DeviceMemory(spec.lanes * spec.plan.scales() * sizeof(float));
+    update_ = {.planes = {variables_.values.get<float>()},
+               .rounded = variables_.rounded.get(),
+               .size = spec.size,
+               .lanes = spec.lanes,
+               .async = spec.async,
+               .pieces = pieces_.get<DevicePiece>(),
+               .piece_count = static_cast<int>(pieces.size()),
+               .variables = spec.plan.scales(),
+               .norm = spec.plan.norm(),
+               .norm_is_joint = spec.plan.norm_is_joint(),
+               .squares = squares_.get<double>(),
+               .scales = scales_.get<float>()};
     for (int plane = 1; plane <= StatePlanes(spec.rule); ++plane) {
       update_.planes[plane] = state_.get<float>() + (plane - 1) * spec.size;
     }
     const auto update = [&](const Launch& launch, const float* gradients, int64_t begin, int64_t end) {
       update_.gradients = gradients;
-      Update(launch, spec.rule, update_, begin, end);
+      const auto piece_at = [&](int64_t at) { return std::ranges::lower_bound(pieces, at, {}, &DevicePiece::begin) - pieces.begin(); };
+      if (update_.variables == 0) {
+        Update(launch, spec.rule, update_, piece_at(begin), piece_at(end));
+      } else if (begin == 0 && end > 0) {
+        FindScales(launch, update_);
+        Update(launch, spec.rule, update_, 0, pieces.size());
+      }
     };
     training_ = std::make_unique<RoundGraph>(card, precision, spec.training, spec.training_examples, variables_,
                                              RoundGraph::Options{spec.lanes, kRoundsAtOnce, update});
@@ -82,6 +109,9 @@ class Resident : public ResidentTrainer {
   const int ordinal_;
   const DeviceVariables variables_;
   const DeviceMemory state_;
+  DeviceMemory pieces_;
+  DeviceMemory squares_;
+  DeviceMemory scales_;
   UpdateOperands update_;
   bool rounded_is_stale_ = false;
   std::unique_ptr<RoundGraph> training_;

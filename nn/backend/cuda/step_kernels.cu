@@ -14,37 +14,6 @@ __global__ void NextRoundKernel(const DeviceBatch** cursor, DeviceBatch* current
   if (threadIdx.x == 0) *cursor = round + lanes;
 }
 
-template <typename Rule>
-__device__ __forceinline__ void UpdatePack(const UpdateOperands& o, const DeviceBatch* lanes, int64_t at,
-                                           bool statistic) {
-  Floats<4> planes[1 + kMaxStatePlanes] = {};
-#pragma unroll
-  for (int plane = 0; plane <= Rule::kStatePlanes; ++plane) planes[plane] = Load<float, 4>(o.planes[plane], at);
-  Floats<4> gradient = Load<float, 4>(o.gradients, at);
-  for (int lane = 0; lane < o.lanes; ++lane) {
-    const bool more = lane + 1 < o.lanes && lanes[lane + 1].rows > 0;
-    if (o.async || !more) {
-      const UpdateRule rule = statistic ? UpdateRule{kSubtract.kind, kSubtract.rate} : lanes[lane].rule;
-#pragma unroll
-      for (int i = 0; i < 4; ++i) Rule::Apply(rule, gradient.v[i], planes[0].v[i], planes[1].v[i], planes[2].v[i]);
-      gradient = {};
-    }
-    if (!more) break;
-    AddTo(gradient, Load<float, 4>(o.gradients + (lane + 1) * o.size, at));
-  }
-#pragma unroll
-  for (int plane = 0; plane <= Rule::kStatePlanes; ++plane) Store<float, 4>(o.planes[plane], at, planes[plane]);
-  if (o.rounded != nullptr) Store<__nv_bfloat16, 4>(o.rounded, at, planes[0]);
-}
-
-template <typename Rule>
-__global__ void UpdateKernel(UpdateOperands o, const DeviceBatch* lanes, int64_t begin, int64_t end) {
-  AwaitInputs();
-  const int64_t at = begin + (int64_t{blockIdx.x} * kThreads + threadIdx.x) * 4;
-  if (at >= end) return;
-  at < o.trained_size ? UpdatePack<Rule>(o, lanes, at, false) : UpdatePack<SgdRule>(o, lanes, at, true);
-}
-
 __global__ void RoundKernel(const float* values, void* rounded, int64_t count) {
   AwaitInputs();
   const int64_t at = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * 4;
@@ -89,13 +58,6 @@ __global__ void ToKerasKernel(KernelForms k) {
 
 void NextRound(cudaStream_t stream, const DeviceBatch** cursor, DeviceBatch* current, int lanes) {
   Start(NextRoundKernel, stream, 1, 32, cursor, current, lanes);
-}
-
-void Update(const Launch& launch, RuleKind kind, const UpdateOperands& operands, int64_t begin, int64_t end) {
-  WithRule(kind, [&](auto rule) {
-    Start(UpdateKernel<decltype(rule)>, launch.stream, DivideUp<int64_t>(end - begin, 4 * kThreads), kThreads, operands,
-          launch.batch, begin, end);
-  });
 }
 
 void RoundToBfloat16(cudaStream_t stream, const float* values, void* rounded, int64_t count) {

@@ -1,0 +1,89 @@
+#include "chief/checkpointer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "worker/lease.h"
+
+namespace halyard {
+namespace {
+
+// By default checkpoints take 2% of the run, counting the time behind training, which is taken from its cores.
+constexpr double kRunSecondsPerCheckpointSecond = 50;
+constexpr double kLeastIntervalSeconds = 2;
+// A guess, until a write has been timed.
+constexpr double kBytesPerSecond = 200e6;
+
+}  // namespace
+
+Checkpointer::Checkpointer(const proto::CheckpointPolicy& policy, const CheckpointStore& store, const ShardSet& shards,
+                           bool snapshots, int64_t saved_step, int64_t bytes)
+    : policy_(policy), store_(store), shards_(shards), snapshots_(snapshots), saved_step_(saved_step), write_seconds_(bytes / kBytesPerSecond) {}
+
+absl::StatusOr<bool> Checkpointer::IsDue(int64_t step) {
+  const bool busy = writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+  if (!busy) RETURN_IF_ERROR(Drain());
+  if (policy_.has_every_steps() && step % policy_.every_steps() == 0) return true;
+  if (policy_.has_every_seconds()) return !busy && since_begun_.Seconds() >= policy_.every_seconds();
+  const double cost = snapshot_seconds_ + write_seconds_ * (held_ ? 2 : 1);
+  return !busy && spaces_freely() && since_begun_.Seconds() >= std::max(kLeastIntervalSeconds, cost * kRunSecondsPerCheckpointSecond);
+}
+
+absl::Status Checkpointer::Write(const proto::Manifest& manifest, bool from_snapshot) {
+  const Stopwatch writing;
+  const auto read = [&](int plane, Range piece, float* values) {
+    RETURN_IF_ERROR(shards_.Read(plane, piece, from_snapshot, values));
+    // A ReLU can hide a NaN variable from the loss.
+    const bool finite = plane > 0 || std::all_of(values, values + piece.size(), [](float x) { return std::isfinite(x); });
+    return finite ? absl::OkStatus() : LossDiverged("a variable", manifest.progress().step());
+  };
+  RETURN_IF_ERROR(store_.Save(manifest, read, policy_.keep()));
+  write_seconds_ = writing.Seconds();
+  return absl::OkStatus();
+}
+
+absl::Status Checkpointer::Drain() { return writing_.valid() ? writing_.get() : absl::OkStatus(); }
+
+absl::Status Checkpointer::Hold(const proto::Manifest& manifest) {
+  RETURN_IF_ERROR(Drain());
+  held_.reset();
+  const Stopwatch copying;
+  RETURN_IF_ERROR(shards_.TakeSnapshot());
+  snapshot_seconds_ = copying.Seconds();
+  held_ = manifest;
+  return absl::OkStatus();
+}
+
+void Checkpointer::WriteHeldBehind() {
+  saved_step_ = held_->progress().step();
+  writing_ = std::async(std::launch::async, [this, manifest = *std::exchange(held_, std::nullopt)] {
+    return Write(manifest, /*from_snapshot=*/true);
+  });
+}
+
+absl::Status Checkpointer::HoldBest(const proto::Manifest& manifest) { return snapshots_ ? Hold(manifest) : SaveNow(manifest); }
+
+absl::Status Checkpointer::Begin(const proto::Manifest& manifest) {
+  const int64_t step = manifest.progress().step();
+  if (!snapshots_) return SaveNow(manifest);
+  if (held_ && held_->progress().step() < step) {
+    WriteHeldBehind();
+    // This moment's turn comes when that is written, unless it was asked for by its step.
+    if (!policy_.has_every_steps() || step % policy_.every_steps() != 0) return absl::OkStatus();
+  }
+  if (!held_) RETURN_IF_ERROR(Hold(manifest));
+  WriteHeldBehind();
+  since_begun_.Restart();
+  return absl::OkStatus();
+}
+
+absl::Status Checkpointer::SaveNow(const proto::Manifest& manifest) {
+  const int64_t step = manifest.progress().step();
+  if (held_ && held_->progress().step() < step) WriteHeldBehind();
+  held_.reset();
+  RETURN_IF_ERROR(Drain());
+  since_begun_.Restart();
+  return std::exchange(saved_step_, step) == step ? absl::OkStatus() : Write(manifest, /*from_snapshot=*/false);
+}
+
+}  // namespace halyard

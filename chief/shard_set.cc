@@ -1,0 +1,110 @@
+#include "chief/shard_set.h"
+
+#include <cstring>
+
+#include "base/hash.h"
+#include "chief/interrupt.h"
+
+namespace halyard {
+
+ShardSet::ShardSet(Hosts hosts, std::vector<Range> ranges, bool resident, double wait_seconds)
+    : id_(UniqueId()), hosts_(std::move(hosts)), ranges_(std::move(ranges)), resident_(resident), wait_seconds_(wait_seconds) {}
+
+void ShardSet::Describe(proto::Sharding& sharding) const {
+  sharding.set_topology(id_);
+  for (size_t index = 0; index < hosts_.size(); ++index) {
+    proto::Sharding::Shard& shard = *sharding.add_shards();
+    *shard.mutable_host() = hosts_[index]->endpoint();
+    shard.set_begin(ranges_[index].begin);
+    shard.set_end(ranges_[index].end);
+  }
+}
+
+absl::StatusOr<std::vector<proto::Reply>> ShardSet::Ask(Range range, const char* purpose, Fill fill) const {
+  std::vector<Call> calls;
+  for (size_t shard = 0; shard < hosts_.size(); ++shard) {
+    if (range.Overlap(ranges_[shard]).size() > 0) fill(shard, calls.emplace_back(hosts_[shard], id_, shard).command);
+  }
+  Replies replies = Make(std::move(calls), {purpose, wait_seconds_});
+  RETURN_IF_ERROR(replies.status);
+  return std::move(replies.all);
+}
+
+absl::Status ShardSet::Create(std::vector<proto::ShardSpec> specs) const {
+  const auto fill = [&](int shard, proto::Command& command) { *command.mutable_create_shard() = std::move(specs[shard]); };
+  return Ask(whole(), "to create its shard", fill).status();
+}
+
+proto::Command::State ShardSet::StateOf(int shard, int plane, Range piece) const {
+  const Range part = piece.Overlap(ranges_[shard]);
+  proto::Command::State state;
+  state.set_resident(resident_);
+  state.set_plane(plane);
+  state.set_begin(part.begin);
+  state.set_end(part.end);
+  return state;
+}
+
+absl::Status ShardSet::Write(int plane, Range piece, const float* values) const {
+  RETURN_IF_ERROR(CheckInterrupt());
+  const auto fill = [&](int shard, proto::Command& command) {
+    proto::Command::State& state = *command.mutable_write_state() = StateOf(shard, plane, piece);
+    state.set_values(values + (state.begin() - piece.begin), Range{state.begin(), state.end()}.bytes());
+  };
+  return Ask(piece, "to restore its shard", fill).status();
+}
+
+absl::Status ShardSet::Read(int plane, Range piece, bool from_snapshot, float* values) const {
+  const auto fill = [&](int shard, proto::Command& command) {
+    (*command.mutable_read_state() = StateOf(shard, plane, piece)).set_snapshot(from_snapshot);
+  };
+  ASSIGN_OR_RETURN(const auto replies, Ask(piece, "to send its shard for a checkpoint", fill));
+  int64_t filled = 0;
+  for (const proto::Reply& reply : replies) {
+    const int64_t at = std::exchange(filled, filled + reply.values().size());
+    if (filled <= piece.bytes()) std::memcpy(values + at / sizeof(float), reply.values().data(), reply.values().size());
+  }
+  return filled == piece.bytes() ? absl::OkStatus() : Failure("a shard sent the wrong amount of state");
+}
+
+absl::Status ShardSet::Restore(const Checkpoint& checkpoint) const {
+  for (int variable = 0; variable < checkpoint.manifest().variables_size(); ++variable) {
+    for (int plane = 0; plane < checkpoint.manifest().planes_size(); ++plane) {
+      RETURN_IF_ERROR(checkpoint.Read(variable, plane, [&](Range piece, std::span<const float> values) {
+        return Write(plane, piece, values.data());
+      }));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ShardSet::TakeSnapshot() const {
+  const auto fill = [&](int, proto::Command& command) { command.mutable_snapshot()->set_resident(resident_); };
+  return Ask(whole(), "to copy its shard for a checkpoint", fill).status();
+}
+
+absl::StatusOr<proto::Tally> ShardSet::TakeTally() const {
+  ASSIGN_OR_RETURN(const auto replies, Ask(ranges_[0], "to report", [](int, proto::Command& command) { command.set_tally(true); }));
+  return replies[0].tally();
+}
+
+absl::StatusOr<proto::Applied> ShardSet::Fence() const {
+  ASSIGN_OR_RETURN(const auto replies, Ask(whole(), "to stop its shard", [](int, proto::Command& command) { command.set_fence(true); }));
+  proto::Applied most = replies[0].applied();
+  for (const proto::Reply& reply : replies) {
+    if (reply.applied().updates_size() != most.updates_size()) return Failure("the shards disagree on their replicas");
+    for (int i = 0; i < most.updates_size(); ++i) most.set_updates(i, std::max(most.updates(i), reply.applied().updates(i)));
+  }
+  return most;
+}
+
+absl::Status ShardSet::Resume(const proto::Applied& applied, int generation, int replicas) const {
+  const auto fill = [&](int, proto::Command& command) {
+    *command.mutable_resume()->mutable_applied() = applied;
+    command.mutable_resume()->set_generation(generation);
+    command.mutable_resume()->set_replicas(replicas);
+  };
+  return Ask(whole(), "to finish or drop the update in flight", fill).status();
+}
+
+}  // namespace halyard

@@ -1,0 +1,85 @@
+#include "chief/warm_start.h"
+
+#include <cmath>
+#include <set>
+
+#include "base/hash.h"
+#include "chief/checkpoint_choice.h"
+#include "storage/safetensors.h"
+
+namespace halyard {
+namespace {
+
+constexpr char kWhere[] = "training.warm_start";
+
+absl::StatusOr<std::unique_ptr<Weights>> Open(const Path& path) {
+  if (std::error_code absent; !std::filesystem::is_directory(path, absent)) return OpenSafetensors(path);
+  absl::StatusOr<Checkpoint> checkpoint = OpenChosenCheckpoint(path, std::nullopt);
+  RETURN_IF_ERROR(AsBadInput(checkpoint.status()));
+  return WeightsOf(*std::move(checkpoint));
+}
+
+bool IsWithin(const std::string& variable, const std::string& layer) {
+  return variable == layer || variable.starts_with(layer + "/");
+}
+
+absl::Status Load(const proto::WarmStart& spec, const Layout& layout, const std::function<absl::Status(Range, const float*)>& visit) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Weights> weights, Open(spec.path()));
+  const std::vector<std::string> listed = weights->Names();
+  const std::set<std::string> names(listed.begin(), listed.end());
+  std::set<std::string> unused_skips(spec.skip().begin(), spec.skip().end());
+  std::vector<int> wanted;
+  for (int index = 0; index < layout.variables().size(); ++index) {
+    const std::string& name = layout.variables()[index].name();
+    const auto skips = [&](const std::string& layer) { return IsWithin(name, layer); };
+    std::erase_if(unused_skips, skips);
+    if (std::ranges::none_of(spec.skip(), skips)) wanted.push_back(index);
+  }
+  if (!unused_skips.empty()) return BadInput("skip: the model has no layer \"", *unused_skips.begin(), "\" with variables");
+  for (const int index : wanted) {
+    const proto::Variable& variable = layout.variables()[index];
+    const std::string advice = absl::StrCat("; to start that layer afresh, add \"", variable.name().substr(0, variable.name().rfind('/')), "\" to skip");
+    if (!names.contains(variable.name())) return BadInput(spec.path(), " has no ", variable.name(), advice);
+    if (const Shape shape = weights->ShapeOf(variable.name()); !std::ranges::equal(shape, variable.shape())) {
+      return BadInput(variable.name(), " has shape ", ShapeText(shape), " in ", spec.path(), ", but ", ShapeText(variable.shape()), " in the model", advice);
+    }
+  }
+  std::vector<float> values;
+  for (const int index : wanted) {
+    const std::string& name = layout.variables()[index].name();
+    const Range whole = layout.range(index);
+    for (const Range indices : Range{0, whole.size()}.Pieces(kPieceFloats)) {
+      values.resize(indices.size());
+      RETURN_IF_ERROR(weights->Read(name, indices, values.data()));
+      if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) {
+        return BadInput(name, " in ", spec.path(), " holds a NaN or an infinity");
+      }
+      RETURN_IF_ERROR(visit({whole.begin + indices.begin, whole.begin + indices.end}, values.data()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ReadWarmStart(const proto::WarmStart& spec, const Layout& layout, const std::function<absl::Status(Range, const float*)>& visit) {
+  return In(kWhere, Load(spec, layout, visit));
+}
+
+absl::StatusOr<std::string> WarmStartFingerprint(const proto::WarmStart& spec) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Weights> weights, In(kWhere, Open(spec.path())));
+  uint64_t hash = 0;
+  std::vector<float> values;
+  for (const std::string& name : weights->Names()) {
+    hash = StableHash(name, hash);
+    for (const Range indices : Range{0, ElementCount(weights->ShapeOf(name))}.Pieces(kPieceFloats)) {
+      values.resize(indices.size());
+      // An array of integers matters only if the model asks for it.
+      if (!weights->Read(name, indices, values.data()).ok()) break;
+      hash = StableHash({reinterpret_cast<const char*>(values.data()), static_cast<size_t>(indices.bytes())}, hash);
+    }
+  }
+  return Hex(hash);
+}
+
+}  // namespace halyard

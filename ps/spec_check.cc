@@ -1,0 +1,64 @@
+#include "ps/spec_check.h"
+
+#include "base/machine.h"
+#include "base/text.h"
+#include "optim/optimizer.h"
+#include "optim/update_plan.h"
+#include "ps/segments.h"
+#include "tensor/shape.h"
+
+namespace halyard {
+namespace {
+
+constexpr int kMostTasks = 4096;
+constexpr int64_t kMostVariableBytes = int64_t{256} << 30;
+constexpr int kMostSums = 1 << 16;
+constexpr int kMostThreads = 1024;
+// For each value, while it is drawn.
+constexpr int kOrthogonalWorkBytes = 24;
+
+absl::Status Malformed(absl::string_view what) { return Failure("received a malformed description of ", what); }
+
+bool IsSound(const proto::Variable& variable) {
+  const auto& shape = variable.shape();
+  return std::ranges::all_of(shape, [](int64_t size) { return size > 0; }) && ElementCount(shape) <= kMaxElements &&
+         (!variable.orthogonal() ||
+          (shape.size() >= 2 && ElementCount(shape) * kOrthogonalWorkBytes <= UsableMemoryBytes())) &&
+         (!variable.second_quarter_ones() || (!shape.empty() && shape[0] >= 4));
+}
+
+}  // namespace
+
+absl::Status CheckSharding(const proto::Sharding& sharding, const Layout& layout) {
+  if (const int64_t bytes = Range{0, layout.size()}.bytes(); bytes > kMostVariableBytes) {
+    return BadInput("the model's variables take ", ByteSize(bytes), ", which is over the limit of ",
+                    ByteSize(kMostVariableBytes));
+  }
+  int64_t covered = 0;
+  for (const proto::Sharding::Shard& shard : sharding.shards()) {
+    if (shard.begin() != covered || covered % kBlockFloats != 0 || shard.end() <= covered) return Malformed("shards");
+    covered = shard.end();
+  }
+  if (covered == 0 || covered != layout.size() || sharding.shards_size() > kMostTasks) return Malformed("shards");
+  if (sharding.replicas() < 1 || sharding.replicas() > sharding.slots() || sharding.slots() > kMostTasks) {
+    return Malformed("replicas");
+  }
+  const bool scales_fit = sharding.scales() == 0 || sharding.scales() == layout.variables().size();
+  return scales_fit && sharding.sums() >= 0 && sharding.sums() <= kMostSums ? absl::OkStatus() : Malformed("notes");
+}
+
+absl::Status CheckShardSpec(const proto::ShardSpec& spec) {
+  if (!std::ranges::all_of(spec.variables(), IsSound)) return Malformed("variables");
+  const Layout layout(spec.variables());
+  RETURN_IF_ERROR(CheckSharding(spec.sharding(), layout));
+  if (spec.index() < 0 || spec.index() >= spec.sharding().shards_size() || spec.step() < 0 || spec.step() > 1e18 ||
+      spec.max_staleness() < 0 || spec.threads() < 1 || spec.threads() > kMostThreads ||
+      spec.sharding().scales() != ScalesFor(spec.optimizer(), layout)) {
+    return Malformed("a shard");
+  }
+  const int64_t bytes = RangeOf(spec.sharding().shards(spec.index())).bytes() * PlaneNames(spec.optimizer()).size();
+  if (bytes <= UsableMemoryBytes()) return absl::OkStatus();
+  return BadInput("a shard of ", ByteSize(bytes), " does not fit in ", ByteSize(UsableMemoryBytes()), " of memory");
+}
+
+}  // namespace halyard
