@@ -1,36 +1,31 @@
 #include "chief/job_data.h"
 
-#include <future>
-
-#include "data/source.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "chief/interrupt.h"
+#include "data/augmenter.h"
+#include "job/model_spec.h"
+#include "job/proto_json.h"
 
 namespace halyard {
 namespace {
 
-std::string LabelsOf(const proto::Source& source, absl::string_view path) {
-  return absl::StrCat(path, source.has_idx() ? ": " : "", source.idx().labels());
+std::string FingerprintOf(const LoadedData& loaded, const proto::Data& data) {
+  Json parts = {ToJson(loaded.preparation), data.shuffle(), data.shuffle_window_bytes(), ToJson(data.augment()),
+                loaded.validation.has_value()};
+  for (const Dataset* set : loaded.sets()) parts.push_back(set->info().fingerprint());
+  return Hex(StableHash(JsonText(parts)));
 }
 
 }  // namespace
 
 absl::StatusOr<JobData> JobData::Read(const proto::Data& data) {
-  std::future<absl::StatusOr<Dataset>> validation;
-  if (data.has_validation()) validation = std::async(std::launch::async, [&] { return ReadSource(data.validation()); });
-  JobData read;
-  ASSIGN_OR_RETURN(read.train, In("data.train", ReadSource(data.train())));
-  if (!data.has_validation()) return read;
-  ASSIGN_OR_RETURN(read.validation, In("data.validation", validation.get()));
-  const auto form = [](const Dataset& set) {
-    return absl::StrCat("shape ", ShapeText(set.info().feature_shape()), " and labels of width ",
-                        set.info().label_width());
-  };
-  if (form(read.train) == form(*read.validation)) return read;
-  return BadInput("data.validation has examples of ", form(*read.validation), ", but data.train has ",
-                  form(read.train));
-}
-
-std::string JobData::Fingerprint() const {
-  return train.info().fingerprint() + (validation ? validation->info().fingerprint() : "");
+  ASSIGN_OR_RETURN(LoadedData loaded, LoadData(data, {.check_cancelled = CheckInterrupt}));
+  if (data.has_augment()) {
+    RETURN_IF_ERROR(In("data.augment", Augmenter::Create(data.augment(), loaded.train.examples()).status()));
+  }
+  std::string fingerprint = FingerprintOf(loaded, data);
+  return JobData{std::move(loaded), std::move(fingerprint)};
 }
 
 proto::JobDataInfo JobData::Info() const {
@@ -38,14 +33,23 @@ proto::JobDataInfo JobData::Info() const {
   *info.mutable_train() = train.info();
   if (validation) *info.mutable_validation() = validation->info();
   if (test) *info.mutable_test() = test->info();
+  *info.mutable_preparation() = preparation;
   return info;
 }
 
-Json JobData::ResultFields() const { return {{"training_examples", train.info().examples()}}; }
+Json JobData::ResultFields() const {
+  Json fields = {{"training_examples", train.info().examples()}};
+  if (validation) fields["validation_examples"] = validation->info().examples();
+  if (test) fields["test_examples"] = test->info().examples();
+  fields["bad_records"] = bad_records;
+  return fields;
+}
 
-const Dataset* JobData::Find(const std::string& fingerprint) const {
-  if (train.info().fingerprint() == fingerprint) return &train;
-  return validation && validation->info().fingerprint() == fingerprint ? &*validation : nullptr;
+const Dataset* JobData::Find(const std::string& dataset_fingerprint) const {
+  for (const Dataset* set : sets()) {
+    if (set->info().fingerprint() == dataset_fingerprint) return set;
+  }
+  return nullptr;
 }
 
 DataSchedule JobData::ScheduleFor(const proto::Job& job) const {
@@ -55,13 +59,28 @@ DataSchedule JobData::ScheduleFor(const proto::Job& job) const {
 absl::StatusOr<Model> JobData::ModelFor(const proto::Job& job) const {
   const int rows = ScheduleFor(job).LargestPart(std::max(job.training().slots(), 1));
   ASSIGN_OR_RETURN(Model model, BuildModel(job.model(), train.examples(), rows, Pass::kTraining));
-  if (job.model().loss().type() != proto::Loss::sparse_categorical_crossentropy) return model;
-  RETURN_IF_ERROR(In(LabelsOf(job.data().train(), "data.train"), CheckClassNumbers(train.examples(), model.outputs)));
-  if (validation) {
-    RETURN_IF_ERROR(In(LabelsOf(job.data().validation(), "data.validation"),
-                       CheckClassNumbers(validation->examples(), model.outputs)));
-  }
+  RETURN_IF_ERROR(CheckLabels(label_range, job.data().label(), job.model().loss(), model.outputs));
   return model;
+}
+
+absl::Status CheckLabels(const LabelRange& labels, const proto::Label& spec, const proto::Loss& loss, int outputs) {
+  const std::string& name = proto::Loss::Type_Name(loss.type());
+  if (spec.one_hot() || !labels.highest) return absl::OkStatus();
+  if (!IsCrossEntropy(loss)) {
+    if (!labels.classes_were_found) return absl::OkStatus();
+    return BadInput("data.label: ", name, " needs numbers, but the labels are text, such as ", labels.highest->where,
+                    "; correct them, or number them in data.label.classes");
+  }
+  const bool sparse = loss.type() == proto::Loss::sparse_categorical_crossentropy;
+  const int top = sparse ? outputs - 1 : 1;
+  std::optional<LabelRange::Example> wrong = labels.negative;
+  if (!wrong && sparse) wrong = labels.fractional;
+  if (!wrong && labels.highest->value > top) wrong = labels.highest;
+  if (!wrong) return absl::OkStatus();
+  return BadInput(wrong->where, " has label ", wrong->value, ", which is out of range: ",
+                  sparse ? absl::StrCat("the model has ", Count(outputs, "output"), ", so labels must be whole numbers")
+                         : name + " takes labels",
+                  " from 0 to ", top);
 }
 
 }  // namespace halyard

@@ -1,87 +1,114 @@
 #include "data/dataset.h"
 
-#include <cmath>
+#include <fcntl.h>
+#include <sys/mman.h>
 
 #include "base/hash.h"
-#include "base/machine.h"
 #include "base/portable.h"
-#include "base/text.h"
+#include "data/numbers.h"
 
 namespace halyard {
 namespace {
 
-int64_t FeatureOffset(const proto::DatasetInfo& info) {
-  return RoundUp<int64_t>(info.examples() * info.label_width() * sizeof(float), 256);
+constexpr int64_t kLabelAlignment = 256;
+
+int64_t LabelOffset(const proto::DatasetInfo& info) {
+  return RoundUp(info.examples() * info.row_bytes(), kLabelAlignment);
 }
 
-int64_t RowBytes(const proto::DatasetInfo& info) {
-  return ElementCount(info.feature_shape()) * (info.features_are_bytes() ? 1 : sizeof(float));
-}
-
-int64_t TotalBytes(const proto::DatasetInfo& info) { return FeatureOffset(info) + info.examples() * RowBytes(info); }
-
-absl::Status CheckSize(const proto::DatasetInfo& info) {
-  if (info.examples() > kMaxElements) return BadInput("more than ", Grouped(kMaxElements), " examples");
-  const double bytes = static_cast<double>(info.examples()) * (RowBytes(info) + info.label_width() * sizeof(float));
-  if (bytes <= UsableMemoryBytes()) return absl::OkStatus();
-  return BadInput(Count(info.examples(), "example"), " of shape ", ShapeText(info.feature_shape()), " take ",
-                  ByteSize(bytes), ", but this machine has ", ByteSize(UsableMemoryBytes()), " of memory");
-}
+int64_t LabelBytes(const proto::DatasetInfo& info) { return info.label_width() * sizeof(float); }
 
 }  // namespace
 
-absl::StatusOr<Dataset> Dataset::Allocate(const proto::DatasetInfo& info) {
-  RETURN_IF_ERROR(CheckSize(info));
+int64_t TotalBytes(const proto::DatasetInfo& info) { return LabelOffset(info) + info.examples() * LabelBytes(info); }
+
+absl::StatusOr<Dataset> Dataset::FromSpool(proto::DatasetInfo info, Spool content) {
+  ASSIGN_OR_RETURN(Spool::Finished finished, std::move(content).Finish());
+  info.clear_fingerprint();
+  info.set_fingerprint(Hex(StableHash(info.SerializeAsString(), finished.hash)));
+  return View(info, std::move(finished.file));
+}
+
+absl::StatusOr<Dataset> Dataset::View(const proto::DatasetInfo& info, Descriptor file) {
   Dataset dataset;
   dataset.info_ = info;
-  ASSIGN_OR_RETURN(dataset.segment_, Segment::Create(TotalBytes(info)));
+  ASSIGN_OR_RETURN(dataset.view_, Mapping::View(file, 0, TotalBytes(info)));
+  dataset.in_memory_ = Spool::IsInMemory(file);
+  dataset.file_ = std::move(file);
+  // Prefetch knows what is needed; the kernel's guess would read the neighbouring pages as well.
+  if (!dataset.in_memory_) madvise(dataset.view_.data(), dataset.view_.bytes(), MADV_RANDOM);
   return dataset;
 }
-
-absl::StatusOr<Dataset> Dataset::View(const proto::DatasetInfo& info, Descriptor segment) {
-  Dataset dataset;
-  dataset.info_ = info;
-  ASSIGN_OR_RETURN(dataset.view_, Mapping::View(segment, 0, TotalBytes(info)));
-  dataset.viewed_descriptor_ = std::move(segment);
-  return dataset;
-}
-
-void Dataset::Seal() {
-  const std::string form = absl::StrCat(info_.examples(), ShapeText(info_.feature_shape()),
-                                        info_.features_are_bytes() ? "u8 " : "f32 ", info_.label_width());
-  info_.set_fingerprint(Hex(StableHash({bytes().data(), bytes().size()}, StableHash(form))));
-}
-
-std::span<char> Dataset::bytes() const {
-  return {(segment_ ? segment_->memory() : view_).data<char>(), static_cast<size_t>(TotalBytes(info_))};
-}
-
-char* Dataset::features() const { return bytes().data() + FeatureOffset(info_); }
 
 Examples Dataset::examples() const {
   Examples examples = ExamplesLike(info_);
-  examples.features = features();
-  examples.labels = labels();
+  examples.features = view_.data();
+  examples.labels = view_.data<float>(LabelOffset(info_));
   examples.identity = info_.fingerprint();
   return examples;
 }
 
-Examples ExamplesLike(const proto::DatasetInfo& info) {
-  Examples examples = Examples::Of(Shape(info.feature_shape().begin(), info.feature_shape().end()),
-                                   info.features_are_bytes() ? ElementType::kUint8 : ElementType::kFloat32);
-  examples.count = info.examples();
-  examples.label_width = info.label_width();
-  return examples;
-}
-
-absl::Status CheckClassNumbers(const Examples& examples, int classes) {
-  for (int64_t i = 0; i < examples.count; ++i) {
-    const float label = examples.labels[i];
-    if (label >= 0 && label < classes && label == std::floor(label)) continue;
-    return BadInput("example ", i, " has label ", label, ", which is out of range: the model has ",
-                    Count(classes, "output"), ", so labels must be whole numbers from 0 to ", classes - 1);
+absl::Status Dataset::ForEachPiece(int64_t piece_bytes, const ByteSink& send) const {
+  std::string piece;
+  for (int64_t at = 0; at < view_.bytes(); at += piece_bytes) {
+    piece.resize(std::min(piece_bytes, view_.bytes() - at));
+    RETURN_IF_ERROR(ReadAt(file_, at, piece.data(), piece.size()));
+    RETURN_IF_ERROR(send(piece));
   }
   return absl::OkStatus();
+}
+
+void Dataset::Prefetch(Range rows) const {
+  // The kernel cuts a larger request short.
+  constexpr int64_t kRequestBytes = 128 << 10;
+  for (const auto& [start, row_bytes] :
+       {std::pair(int64_t{0}, info_.row_bytes()), {LabelOffset(info_), LabelBytes(info_)}}) {
+    for (const Range piece : Range{rows.begin * row_bytes, rows.end * row_bytes}.Pieces(kRequestBytes)) {
+      posix_fadvise(file_.get(), start + piece.begin, piece.size(), POSIX_FADV_WILLNEED);
+    }
+  }
+}
+
+void Dataset::Release() const { madvise(view_.data(), view_.bytes(), MADV_DONTNEED); }
+
+absl::StatusOr<DatasetWriter> DatasetWriter::Create(MemoryBudget& budget) {
+  ASSIGN_OR_RETURN(Spool features, Spool::Create(budget));
+  ASSIGN_OR_RETURN(Spool labels, Spool::Create(budget));
+  return DatasetWriter(std::move(features), std::move(labels));
+}
+
+absl::Status DatasetWriter::Add(absl::string_view features, std::span<const float> labels) {
+  ++count_;
+  RETURN_IF_ERROR(features_.Append(features));
+  return labels_.Append(AsBytes(labels.data(), labels.size()));
+}
+
+absl::StatusOr<Dataset> DatasetWriter::Finish(const Examples& form) && {
+  proto::DatasetInfo info;
+  info.set_examples(count_);
+  info.set_row_bytes(form.row_bytes);
+  info.set_label_width(form.label_width);
+  for (const Input& input : form.inputs) {
+    proto::DatasetInfo::Part& part = *info.add_inputs();
+    part.set_name(input.name);
+    part.mutable_shape()->Assign(input.shape.begin(), input.shape.end());
+    part.set_element_type(static_cast<int>(input.type));
+    part.set_offset(input.offset);
+    part.set_id_count(input.id_count);
+  }
+  RETURN_IF_ERROR(features_.Append(std::string(LabelOffset(info) - features_.size(), '\0')));
+  RETURN_IF_ERROR(std::move(labels_).Drain(
+      1, [&](const char* piece, int64_t bytes) { return features_.Append(AsBytes(piece, bytes)); }));
+  return Dataset::FromSpool(std::move(info), std::move(features_));
+}
+
+Examples ExamplesLike(const proto::DatasetInfo& info) {
+  Examples examples = {.count = info.examples(), .row_bytes = info.row_bytes(), .label_width = info.label_width()};
+  for (const proto::DatasetInfo::Part& part : info.inputs()) {
+    examples.inputs.push_back({part.name(), Shape(part.shape().begin(), part.shape().end()),
+                               static_cast<ElementType>(part.element_type()), part.offset(), part.id_count()});
+  }
+  return examples;
 }
 
 }  // namespace halyard

@@ -1,47 +1,73 @@
-// Data sets in memory. One is decoded once on a machine, into a segment that all of its workers and trials read.
+// A decoded data set is one file with no name: its rows of features, and then its rows of labels. It is in shared
+// memory if it fits and on disk if not. Either way it is decoded once on a machine, and mapped by all that read it.
 #pragma once
 
-#include <optional>
 #include <span>
 
+#include "data/spool.h"
 #include "proto/data.pb.h"
 #include "tensor/examples.h"
+#include "tensor/layout.h"
 #include "tensor/memory.h"
 
 namespace halyard {
 
-// Immutable once filled.
+// Immutable, and safe on any thread.
 class Dataset {
  public:
-  // Zeros, for the caller to fill through bytes() and then Seal.
-  static absl::StatusOr<Dataset> Allocate(const proto::DatasetInfo& info);
+  // `content` is all of its bytes. This sets the fingerprint.
+  static absl::StatusOr<Dataset> FromSpool(proto::DatasetInfo info, Spool content);
 
   // Another process's data set.
-  static absl::StatusOr<Dataset> View(const proto::DatasetInfo& info, Descriptor segment);
-
-  // Computes the fingerprint.
-  void Seal();
+  static absl::StatusOr<Dataset> View(const proto::DatasetInfo& info, Descriptor file);
 
   const proto::DatasetInfo& info() const { return info_; }
-  const Descriptor& descriptor() const { return segment_ ? segment_->descriptor() : viewed_descriptor_; }
+  const Descriptor& descriptor() const { return file_; }
+  bool in_memory() const { return in_memory_; }
   Examples examples() const;
 
-  // The labels and then the features.
-  std::span<char> bytes() const;
-  float* labels() const { return reinterpret_cast<float*>(bytes().data()); }
-  char* features() const;
+  std::span<const char> bytes() const { return {view_.data<char>(), static_cast<size_t>(view_.bytes())}; }
+
+  // Hands all of its bytes to `send` in order, in flat memory.
+  absl::Status ForEachPiece(int64_t piece_bytes, const ByteSink& send) const;
+
+  // For one on disk: asks the kernel to read these examples now, and to take back all pages that were read.
+  void Prefetch(Range rows) const;
+  void Release() const;
 
  private:
   proto::DatasetInfo info_;
-  std::optional<Segment> segment_;
-  Descriptor viewed_descriptor_;
+  Descriptor file_;
+  bool in_memory_ = true;
   Mapping view_;
 };
 
-// The shape and types alone.
+class DatasetWriter {
+ public:
+  static absl::StatusOr<DatasetWriter> Create(MemoryBudget& budget);
+
+  absl::Status Add(absl::string_view features, std::span<const float> labels);
+  int64_t count() const { return count_; }
+
+  // `form` describes the rows that were added.
+  absl::StatusOr<Dataset> Finish(const Examples& form) &&;
+
+ private:
+  DatasetWriter(Spool features, Spool labels) : features_(std::move(features)), labels_(std::move(labels)) {}
+
+  Spool features_;
+  Spool labels_;
+  int64_t count_ = 0;
+};
+
+// The count, shapes and types alone.
 Examples ExamplesLike(const proto::DatasetInfo& info);
 
-// Bad input, naming the first example whose label is not a whole number from 0 to classes - 1.
-absl::Status CheckClassNumbers(const Examples& examples, int classes);
+int64_t TotalBytes(const proto::DatasetInfo& info);
+
+// Of one example's features and labels.
+inline int64_t ExampleBytes(const proto::DatasetInfo& info) {
+  return info.row_bytes() + info.label_width() * sizeof(float);
+}
 
 }  // namespace halyard

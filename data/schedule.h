@@ -1,4 +1,5 @@
-// Which examples a step trains on. It follows from the job alone, so no process has to remember or hand out data.
+// Which places of an epoch a step trains on. It follows from the job alone, so no process has to remember or hand out
+// data.
 #pragma once
 
 #include <cstdint>
@@ -35,9 +36,6 @@ class DataSchedule {
   // The fewest steps that cover so many epochs.
   int64_t StepsFor(double epochs) const;
   double EpochsAt(int64_t step) const { return static_cast<double>(step) / steps_per_epoch(); }
-
-  // Writes the rows of the data set at these places. Each epoch is a new permutation, computed in constant memory.
-  void Shuffle(const Stretch& stretch, uint32_t* rows) const;
 
   uint64_t DropoutKey(int64_t epoch) const;
 

@@ -8,17 +8,12 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
-#include "proto/options.pb.h"
 
 namespace halyard {
 namespace {
 
 namespace pb = google::protobuf;
 using Field = pb::FieldDescriptor;
-
-const proto::Limits& LimitsOf(const Field& field) { return field.options().GetExtension(proto::limits); }
-
-const std::string& ShorthandOf(const pb::Descriptor& schema) { return schema.options().GetExtension(proto::shorthand); }
 
 std::string Child(const std::string& path, absl::string_view name) {
   return absl::StrCat(path, path.empty() ? "" : ".", name);
@@ -33,6 +28,14 @@ std::vector<std::string> Names(const Owner& owner, int count, const Item* (Owner
   std::vector<std::string> names(count);
   for (int i = 0; i < count; ++i) names[i] = (owner.*item)(i)->name();
   return names;
+}
+
+// Adding its keys one by one would search the object for each.
+template <typename Value>
+Json ObjectOf(const std::map<std::string, Value>& entries) {
+  Json object = Json::object();
+  for (const auto& [key, value] : entries) object.get_ref<Json::object_t&>().emplace_back(key, value);
+  return object;
 }
 
 // google.protobuf.Value holds any JSON. Its numbers are doubles; whole ones come back as integers.
@@ -52,8 +55,6 @@ void ReadAny(const Json& json, pb::Value& value) {
 }
 
 bool IsWhole(double number) { return number == std::floor(number) && std::abs(number) <= 0x1p53; }
-
-Json NumberJson(double number) { return IsWhole(number) ? Json(static_cast<int64_t>(number)) : Json(number); }
 
 Json WriteAny(const pb::Value& value) {
   if (value.has_bool_value()) return value.bool_value();
@@ -134,7 +135,9 @@ absl::Status ReadValue(const Json& json, pb::Message& message, const Field& fiel
 absl::Status ReadField(const Json& json, pb::Message& message, const Field& field, const std::string& path) {
   if (!field.is_repeated()) return ReadValue(json, message, field, path);
   if (field.is_map()) {
-    if (!json.is_object()) return Expected(path, "an object", json);
+    if (!json.is_object()) {
+      return Expected(path, LimitsOf(field).numbered() ? "an object, or a list of different names" : "an object", json);
+    }
     for (const auto& [key, item] : json.items()) {
       pb::Message& entry = *message.GetReflection()->AddMessage(&message, &field);
       RETURN_IF_ERROR(ReadValue(key, entry, *field.message_type()->map_key(), path));
@@ -183,6 +186,7 @@ absl::Status ReadMessage(const Json& json, pb::Message& message, const std::stri
   const pb::Descriptor& schema = *message.GetDescriptor();
   if (!json.is_object()) return Expected(path, "an object in { }", json);
   for (const auto& [name, value] : json.items()) {
+    if (path.empty() && name == kSchemaKey && value.is_string()) continue;
     const Field* field = schema.FindFieldByName(name);
     if (field == nullptr) {
       return BadInput(Child(path, name), ": unknown field; ",
@@ -233,10 +237,41 @@ Json WriteField(const pb::Message& message, const Field& field) {
   if (!field.is_map()) return items;
   std::map<std::string, Json> sorted;
   for (const Json& entry : items) sorted[entry["key"]] = entry["value"];
-  return sorted;
+  return ObjectOf(sorted);
+}
+
+void ExpandPaths(Json& value, const Field& field, const Path& base) {
+  if (field.is_repeated() && value.is_string()) value = Json::array({value});
+  // A lone value is a range of itself.
+  for (Json& name : value) {
+    if (name.is_string()) name = Resolve(base, name.get<std::string>()).string();
+  }
+}
+
+// A list with a name twice, or with what is no name, is left for ReadField to refuse.
+void ExpandNumbered(Json& value) {
+  if (!value.is_array()) return;
+  std::map<std::string, int> numbers;
+  for (const Json& name : value) {
+    if (!name.is_string() || !numbers.emplace(name, numbers.size()).second) return;
+  }
+  value = ObjectOf(numbers);
 }
 
 }  // namespace
+
+const proto::Limits& LimitsOf(const Field& field) { return field.options().GetExtension(proto::limits); }
+
+const Field* ShorthandOf(const pb::Descriptor& schema) {
+  return schema.FindFieldByName(schema.options().GetExtension(proto::shorthand));
+}
+
+Json NumberJson(double number) { return IsWhole(number) ? Json(static_cast<int64_t>(number)) : Json(number); }
+
+bool IsNumeric(const Field& field) {
+  return field.cpp_type() == Field::CPPTYPE_DOUBLE || field.cpp_type() == Field::CPPTYPE_INT32 ||
+         field.cpp_type() == Field::CPPTYPE_INT64;
+}
 
 absl::Status FromJson(const Json& json, pb::Message& message) { return ReadMessage(json, message, ""); }
 
@@ -255,13 +290,16 @@ Json ToJson(const pb::Message& message) {
 }
 
 void Expand(Json& json, const pb::Descriptor& schema, const Path& base) {
-  if (json.is_string() && !ShorthandOf(schema).empty()) json = Json{{ShorthandOf(schema), json}};
+  if (const Field* field = ShorthandOf(schema)) {
+    if (IsNumeric(*field) ? json.is_number() : json.is_string()) json = Json{{field->name(), json}};
+  }
   if (!json.is_object()) return;
   for (const auto& [name, value] : json.items()) {
     const Field* field = schema.FindFieldByName(name);
-    if (field == nullptr || field->is_map()) continue;
-    if (LimitsOf(*field).path() && value.is_string()) value = Resolve(base, value.get<std::string>()).string();
-    if (field->message_type() == nullptr) continue;
+    if (field == nullptr) continue;
+    if (LimitsOf(*field).path()) ExpandPaths(value, *field, base);
+    if (LimitsOf(*field).numbered()) ExpandNumbered(value);
+    if (field->message_type() == nullptr || field->is_map()) continue;
     if (!value.is_array()) {
       Expand(value, *field->message_type(), base);
     } else if (field->is_repeated()) {

@@ -1,6 +1,6 @@
 #include "worker/feed.h"
 
-#include <numeric>
+#include "base/random.h"
 
 namespace halyard {
 
@@ -12,31 +12,65 @@ Feed::Feed(const proto::Command::CreateReplica& spec, int slots_per_step, int64_
       rows_(std::max<int64_t>(slot_rows(), evaluation_rows)) {}
 
 absl::Status Feed::Open(DataCache& cache) {
-  const proto::Data& sources = spec_.job().data();
-  ASSIGN_OR_RETURN(train_, cache.Get(sources.train(), spec_.data().train(), spec_.chief_incarnation()));
-  if (spec_.data().has_validation() && !cancelled_) {
-    ASSIGN_OR_RETURN(validation_,
-                     cache.Get(sources.validation(), spec_.data().validation(), spec_.chief_incarnation()));
-  }
+  RETURN_IF_ERROR(cache.Load(spec_, stop_.get_token()));
+  const proto::Data& data = spec_.job().data();
+  const proto::JobDataInfo& sets = spec_.data();
+  ExampleOrder::Options order = {.shuffle = false, .seed = spec_.job().training().seed()};
+  if (data.has_shuffle_window_bytes()) order.window_bytes = data.shuffle_window_bytes();
+  if (sets.has_validation()) validation_.emplace(cache.Find(sets.validation().fingerprint()), order);
+  if (sets.has_test()) test_.emplace(cache.Find(sets.test().fingerprint()), order);
+  order.shuffle = data.shuffle();
+  train_.emplace(cache.Find(sets.train().fingerprint()), order);
+  originals_ = train_->dataset().examples();
+  if (!data.has_augment()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(augmenter_, Augmenter::Create(data.augment(), originals_));
+  ASSIGN_OR_RETURN(staged_features_, Mapping::Allocate(slot_rows() * originals_.row_bytes));
+  ASSIGN_OR_RETURN(staged_labels_, Mapping::Allocate(slot_rows() * originals_.label_width * sizeof(float)));
   return absl::OkStatus();
 }
 
-Examples Feed::HeldOutExamples(bool test) const { return validation_ && !test ? validation_->examples() : Examples(); }
+Examples Feed::TrainingExamples() const {
+  if (!augmenter_) return originals_;
+  Examples staged = originals_;
+  staged.count = slot_rows();
+  staged.features = staged_features_.data();
+  staged.labels = staged_labels_.data<float>();
+  staged.identity.clear();
+  staged.changes = true;
+  return staged;
+}
+
+Examples Feed::HeldOutExamples(bool test) const {
+  const std::optional<Pager>& set = test ? test_ : validation_;
+  return set ? set->dataset().examples() : Examples();
+}
 
 absl::StatusOr<Batch> Feed::Slot(int64_t step, int slot) {
   const Stretch whole = schedule_.BatchAt(step);
   const Stretch part = whole.Part(slot, slots_per_step_);
-  schedule_.Shuffle(part, rows_.data());
+  train_->Rows(part, rows_.data());
+  if (augmenter_) Augment(part);
   return Batch{.examples = std::span(rows_).first(part.count),
                .gradient_scale = 1.0F / whole.count,
                .epoch_key = schedule_.DropoutKey(part.epoch),
                .first_position = part.first};
 }
 
-absl::StatusOr<Batch> Feed::HeldOutBatch(bool, int64_t first, int64_t end) {
-  const std::span rows = std::span(rows_).first(std::min(evaluation_rows_, end - first));
-  std::iota(rows.begin(), rows.end(), first);
-  return Batch{.examples = rows};
+absl::StatusOr<Batch> Feed::HeldOutBatch(bool test, int64_t first, int64_t end) {
+  const int64_t count = std::min(evaluation_rows_, end - first);
+  (test ? test_ : validation_)->Rows({.first = first, .count = count}, rows_.data());
+  return Batch{.examples = std::span(rows_).first(count)};
+}
+
+void Feed::Augment(const Stretch& part) {
+  const uint64_t key = train_->order().AugmentationKey(part.epoch);
+  const int64_t width = originals_.label_width;
+  for (int64_t i = 0; i < part.count; ++i) {
+    const int64_t row = std::exchange(rows_[i], i);
+    augmenter_->Apply(static_cast<const char*>(originals_.features) + row * originals_.row_bytes,
+                      RandomBits(key, part.first + i), staged_features_.data<char>(i * originals_.row_bytes));
+    std::copy_n(originals_.labels + row * width, width, staged_labels_.data<float>() + i * width);
+  }
 }
 
 }  // namespace halyard

@@ -1,8 +1,11 @@
 #pragma once
 
-#include <memory>
+#include <optional>
+#include <stop_token>
 #include <vector>
 
+#include "data/augmenter.h"
+#include "data/pager.h"
 #include "data/schedule.h"
 #include "nn/backend/device.h"
 #include "proto/control.pb.h"
@@ -20,7 +23,7 @@ class Feed {
   absl::Status Open(DataCache& cache);
 
   // What programs are compiled against.
-  Examples TrainingExamples() const { return train_->examples(); }
+  Examples TrainingExamples() const;
   // Of the validation or the test set; no examples if the job lacks it.
   Examples HeldOutExamples(bool test) const;
 
@@ -33,17 +36,27 @@ class Feed {
   // At most evaluation_rows of [first, end).
   absl::StatusOr<Batch> HeldOutBatch(bool test, int64_t first, int64_t end);
 
-  void Cancel() { cancelled_ = true; }
+  // Makes Open return soon.
+  void Cancel() { stop_.request_stop(); }
 
  private:
+  // Puts changed copies of the rows in the staging buffers, and points `rows_` at those.
+  void Augment(const Stretch& part);
+
   const proto::Command::CreateReplica& spec_;
   const DataSchedule schedule_;
   const int slots_per_step_;
   const int64_t evaluation_rows_;
-  std::shared_ptr<const Dataset> train_;
-  std::shared_ptr<const Dataset> validation_;
+  std::stop_source stop_;
+  std::optional<Pager> train_;
+  std::optional<Pager> validation_;
+  std::optional<Pager> test_;
   std::vector<uint32_t> rows_;
-  std::atomic<bool> cancelled_ = false;
+
+  std::optional<Augmenter> augmenter_;
+  Examples originals_;
+  Mapping staged_features_;
+  Mapping staged_labels_;
 };
 
 }  // namespace halyard

@@ -1,3 +1,4 @@
+#include "base/machine.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "data/source.h"
@@ -5,26 +6,51 @@
 namespace halyard {
 namespace {
 
-absl::StatusOr<Dataset> Generate(const proto::Source& source) {
-  const proto::SyntheticSource& spec = source.synthetic();
-  const int64_t width = ElementCount(spec.shape());
-  if (width > kMaxElements) return BadInput("an example has more than ", Grouped(kMaxElements), " values");
-  proto::DatasetInfo info;
-  info.set_examples(spec.examples());
-  info.mutable_feature_shape()->Add(spec.shape().begin(), spec.shape().end());
-  info.set_label_width(1);
-  ASSIGN_OR_RETURN(Dataset dataset, Dataset::Allocate(info));
-  float* labels = dataset.labels();
-  auto* features = reinterpret_cast<float*>(dataset.features());
-  for (int example = 0; example < spec.examples(); ++example) {
-    const uint64_t key = RandomBits(RandomKey(spec.seed(), RandomUse::kSyntheticData), example);
-    labels[example] = RandomBits(key, 0) % spec.classes();
-    for (int64_t i = 0; i < width; ++i) *features++ = RandomUnit32(key, i);
+class SyntheticReader : public RecordReader {
+ public:
+  explicit SyntheticReader(const proto::SyntheticSource& spec)
+      : spec_(spec), shape_(spec.shape().begin(), spec.shape().end()), features_(ElementCount(shape_)) {}
+
+  const Names& columns() const override { return columns_; }
+  std::string Name() const override { return "the synthetic data"; }
+  std::string Where() const override { return absl::StrCat(Name(), ", example ", made_ - 1); }
+
+  absl::StatusOr<bool> Next(std::span<const int> wanted, Field* fields) override {
+    if (made_ == spec_.examples()) return false;
+    const uint64_t key = RandomBits(RandomKey(spec_.seed(), RandomUse::kSyntheticData), made_++);
+    label_ = RandomBits(key, 0) % spec_.classes();
+    float* features = features_.data();
+    const int count = features_.size();
+#pragma omp simd
+    for (int i = 0; i < count; ++i) features[i] = RandomUnit32(key, i);
+    const Field both[] = {Field::Numbers(AsBytes(features, count), proto::ArrayInput::float32, &shape_),
+                          Field::Numbers(AsBytes(&label_, 1), proto::ArrayInput::float32)};
+    for (const int column : wanted) *fields++ = both[column];
+    return true;
   }
-  return dataset;
+
+ private:
+  const Names columns_ = {kFeaturesColumn, kLabelColumn};
+  const proto::SyntheticSource spec_;
+  const Shape shape_;
+  std::vector<float> features_;
+  float label_ = 0;
+  int made_ = 0;
+};
+
+ReaderOpeners ListSynthetic(const proto::Source& source) {
+  const proto::SyntheticSource& spec = source.synthetic();
+  const int64_t example_bytes = ElementCount(spec.shape()) * sizeof(float);
+  if (example_bytes > kMaxRecordBytes) return BadInput("an example is over the limit of ", ByteSize(kMaxRecordBytes));
+  if (example_bytes * spec.examples() > UsableMemoryBytes()) {
+    return BadInput(Count(spec.examples(), "example"), " of shape ", ShapeText(spec.shape()), " take ",
+                    ByteSize(example_bytes * spec.examples()), ", but this machine has ", ByteSize(UsableMemoryBytes()),
+                    " of memory");
+  }
+  return std::vector<ReaderOpener>{[spec](const ColumnHints&) { return std::make_unique<SyntheticReader>(spec); }};
 }
 
-const ReaderRegistration kSynthetic(proto::Source::kSynthetic, Generate);
+const ReaderRegistration kSynthetic(proto::Source::kSynthetic, ListSynthetic);
 
 }  // namespace
 }  // namespace halyard
