@@ -60,12 +60,14 @@ Replies Make(std::vector<Call> calls, const Waiting& waiting) {
   };
   absl::Status& status = inbox->replies.status;
   std::unique_lock lock(inbox->mutex);
-  while (!inbox->done.wait_for(lock, std::chrono::milliseconds(10), [&] { return inbox->missing.empty() || !status.ok(); })) {
+  while (!inbox->done.wait_for(lock, std::chrono::milliseconds(10),
+                               [&] { return inbox->missing.empty() || !status.ok(); })) {
     if (const HostHandle* lost = FirstLost(watched)) status = Lost("lost ", lost->Name());
     if (waiting.interruptible) status.Update(CheckInterrupt());
     if (status.ok()) status = patience.Check(awaited);
   }
-  return status.ok() ? std::move(inbox->replies) : Replies{status, {}, inbox->replies.failed_call, inbox->replies.unreachable_shard};
+  return status.ok() ? std::move(inbox->replies)
+                     : Replies{status, {}, inbox->replies.failed_call, inbox->replies.unreachable_shard};
 }
 
 void CloseGroup(const Hosts& hosts, const std::string& group) {

@@ -15,7 +15,8 @@ absl::StatusOr<int64_t> ChooseStep(const Path& job_folder, const std::optional<s
   int64_t step = steps.back();
   if (!choice) {
     const Json result = ReadJsonFile(job_folder / "result.json").value_or(Json());
-    if (result.contains("checkpoint_step") && result["checkpoint_step"].is_number_integer()) step = result["checkpoint_step"];
+    if (result.contains("checkpoint_step") && result["checkpoint_step"].is_number_integer())
+      step = result["checkpoint_step"];
   } else if (*choice == "best") {
     const std::optional<CheckpointStore::Best> best = store.FindBest();
     if (!best) return BadInput("no checkpoint in ", job_folder.string(), " was evaluated, so none is the best");
@@ -39,7 +40,8 @@ absl::StatusOr<Path> JobFolderOf(const Path& path) {
     return BadInput(folder.string(), " is a checkpoint without its job folder");
   }
   if (IsCheckpoint(folder) || folder.filename() == "checkpoints") return JobFolderOf(folder.parent_path());
-  return BadInput(folder.string(), " holds no checkpoint", Exists(folder / "trials") ? " of a winner yet; name one of its trials/" : "");
+  return BadInput(folder.string(), " holds no checkpoint",
+                  Exists(folder / "trials") ? " of a winner yet; name one of its trials/" : "");
 }
 
 absl::StatusOr<Checkpoint> OpenChosenCheckpoint(const Path& path, const std::optional<std::string>& choice) {

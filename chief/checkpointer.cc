@@ -18,7 +18,12 @@ constexpr double kBytesPerSecond = 200e6;
 
 Checkpointer::Checkpointer(const proto::CheckpointPolicy& policy, const CheckpointStore& store, const ShardSet& shards,
                            bool snapshots, int64_t saved_step, int64_t bytes)
-    : policy_(policy), store_(store), shards_(shards), snapshots_(snapshots), saved_step_(saved_step), write_seconds_(bytes / kBytesPerSecond) {}
+    : policy_(policy),
+      store_(store),
+      shards_(shards),
+      snapshots_(snapshots),
+      saved_step_(saved_step),
+      write_seconds_(bytes / kBytesPerSecond) {}
 
 absl::StatusOr<bool> Checkpointer::IsDue(int64_t step) {
   const bool busy = writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
@@ -26,7 +31,8 @@ absl::StatusOr<bool> Checkpointer::IsDue(int64_t step) {
   if (policy_.has_every_steps() && step % policy_.every_steps() == 0) return true;
   if (policy_.has_every_seconds()) return !busy && since_begun_.Seconds() >= policy_.every_seconds();
   const double cost = snapshot_seconds_ + write_seconds_ * (held_ ? 2 : 1);
-  return !busy && spaces_freely() && since_begun_.Seconds() >= std::max(kLeastIntervalSeconds, cost * kRunSecondsPerCheckpointSecond);
+  return !busy && spaces_freely() &&
+         since_begun_.Seconds() >= std::max(kLeastIntervalSeconds, cost * kRunSecondsPerCheckpointSecond);
 }
 
 absl::Status Checkpointer::Write(const proto::Manifest& manifest, bool from_snapshot) {
@@ -34,7 +40,8 @@ absl::Status Checkpointer::Write(const proto::Manifest& manifest, bool from_snap
   const auto read = [&](int plane, Range piece, float* values) {
     RETURN_IF_ERROR(shards_.Read(plane, piece, from_snapshot, values));
     // A ReLU can hide a NaN variable from the loss.
-    const bool finite = plane > 0 || std::all_of(values, values + piece.size(), [](float x) { return std::isfinite(x); });
+    const bool finite =
+        plane > 0 || std::all_of(values, values + piece.size(), [](float x) { return std::isfinite(x); });
     return finite ? absl::OkStatus() : LossDiverged("a variable", manifest.progress().step());
   };
   RETURN_IF_ERROR(store_.Save(manifest, read, policy_.keep()));
@@ -61,7 +68,9 @@ void Checkpointer::WriteHeldBehind() {
   });
 }
 
-absl::Status Checkpointer::HoldBest(const proto::Manifest& manifest) { return snapshots_ ? Hold(manifest) : SaveNow(manifest); }
+absl::Status Checkpointer::HoldBest(const proto::Manifest& manifest) {
+  return snapshots_ ? Hold(manifest) : SaveNow(manifest);
+}
 
 absl::Status Checkpointer::Begin(const proto::Manifest& manifest) {
   const int64_t step = manifest.progress().step();

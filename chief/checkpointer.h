@@ -16,8 +16,8 @@ namespace halyard {
 class Checkpointer {
  public:
   // Without `snapshots`, for want of memory, training waits for each write.
-  Checkpointer(const proto::CheckpointPolicy& policy, const CheckpointStore& store, const ShardSet& shards, bool snapshots,
-               int64_t saved_step, int64_t bytes);
+  Checkpointer(const proto::CheckpointPolicy& policy, const CheckpointStore& store, const ShardSet& shards,
+               bool snapshots, int64_t saved_step, int64_t bytes);
 
   // Whether the policy leaves the choice of moments to Halyard.
   bool spaces_freely() const { return !policy_.has_every_steps() && !policy_.has_every_seconds(); }

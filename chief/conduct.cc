@@ -73,7 +73,8 @@ absl::StatusOr<std::string> CheckInputs(const proto::Job& job, const JobData& da
   if (!job.has_tune()) RETURN_IF_ERROR(CheckExclusions(job.optimizer(), model.layout));
   if (!job.training().has_warm_start()) return data.Fingerprint();
   const proto::WarmStart& start = job.training().warm_start();
-  if (!job.has_tune()) RETURN_IF_ERROR(ReadWarmStart(start, model.layout, [](Range, const float*) { return absl::OkStatus(); }));
+  if (!job.has_tune())
+    RETURN_IF_ERROR(ReadWarmStart(start, model.layout, [](Range, const float*) { return absl::OkStatus(); }));
   ASSIGN_OR_RETURN(const std::string weights, WarmStartFingerprint(start));
   return data.Fingerprint() + weights;
 }
@@ -108,7 +109,8 @@ absl::Status Conduct(const ChiefOptions& options, const proto::Job& asked, Coord
   }
 
   // A new job is sized by all of its hosts, so that a late one cannot change its result.
-  ASSIGN_OR_RETURN(ChiefContext context, coordinator.Assemble(std::move(data), /*some_will_do=*/Exists(path / "job.json")));
+  ASSIGN_OR_RETURN(ChiefContext context,
+                   coordinator.Assemble(std::move(data), /*some_will_do=*/Exists(path / "job.json")));
   RETURN_IF_ERROR(FitToHosts(asked, model, context, job));
   Introduce(context, asked, job, model, path);
   RunOutcome outcome;

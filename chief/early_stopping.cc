@@ -6,7 +6,8 @@ namespace halyard {
 
 bool Improves(const proto::EarlyStopping& rule, const proto::StoppingState& state, double value) {
   if (!state.has_best()) return true;
-  return IsMaximized(rule.monitor()) ? value - rule.min_delta() > state.best() : value + rule.min_delta() < state.best();
+  return IsMaximized(rule.monitor()) ? value - rule.min_delta() > state.best()
+                                     : value + rule.min_delta() < state.best();
 }
 
 void Look(const proto::EarlyStopping& rule, int64_t step, int64_t epoch, double value, proto::StoppingState& state) {

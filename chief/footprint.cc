@@ -18,7 +18,9 @@ struct Machine {
 
 }  // namespace
 
-int64_t ShardBytes(const proto::Optimizer& optimizer, Range range) { return range.bytes() * PlaneNames(optimizer).size(); }
+int64_t ShardBytes(const proto::Optimizer& optimizer, Range range) {
+  return range.bytes() * PlaneNames(optimizer).size();
+}
 
 int64_t ReplicaBytes(const Model& model, int slots, bool on_gpu) {
   return Range{0, model.layout.size()}.bytes() * slots + (on_gpu ? 0 : model.ActivationBytes());
@@ -30,7 +32,8 @@ absl::StatusOr<bool> CheckMemory(const Tasks& tasks) {
     return machines.try_emplace(host.hello().machine(), &host.hello()).first->second;
   };
   for (size_t replica = 0; replica < tasks.replica_hosts.size(); ++replica) {
-    machine_of(*tasks.replica_hosts[replica]).needed += ReplicaBytes(tasks.model, BuffersOf(tasks.sharding, replica), tasks.on_gpu);
+    machine_of(*tasks.replica_hosts[replica]).needed +=
+        ReplicaBytes(tasks.model, BuffersOf(tasks.sharding, replica), tasks.on_gpu);
   }
   for (size_t shard = 0; shard < tasks.shard_hosts.size(); ++shard) {
     const Range range = RangeOf(tasks.sharding.shards(shard));
@@ -48,7 +51,8 @@ absl::StatusOr<bool> CheckMemory(const Tasks& tasks) {
   bool room_for_snapshots = true;
   for (const auto& [id, machine] : machines) {
     const int64_t memory = machine.hello->memory_bytes();
-    room_for_snapshots &= machine.snapshots == 0 || machine.needed + machine.snapshots <= kShareOpenToSnapshots * memory;
+    room_for_snapshots &=
+        machine.snapshots == 0 || machine.needed + machine.snapshots <= kShareOpenToSnapshots * memory;
     if (machine.needed <= memory) continue;
     return BadInput("the model, with ", Count(tasks.model.layout.parameter_count(), "parameter"), " and ",
                     ByteSize(tasks.on_gpu ? 0 : tasks.model.ActivationBytes()), " of activations for each slot, needs ",

@@ -20,7 +20,8 @@ absl::StatusOr<std::vector<GpuGrant>> GpuLedger::Grant(const Hosts& workers, dou
         return joins_own ? -1 : load;
       });
       Card& card = cards_[chosen->id()];
-      if (!card.held.owner || card.held.owner->lost() || card.held.owner->leaving()) card.held = {worker, static_cast<int>(chosen - seen.begin())};
+      if (!card.held.owner || card.held.owner->lost() || card.held.owner->leaving())
+        card.held = {worker, static_cast<int>(chosen - seen.begin())};
       card.load += share;
       grants.push_back({card.held.owner, card.held.gpu, share});
     }

@@ -9,12 +9,14 @@ constexpr size_t kMostHelloBytes = 1 << 16;
 
 bool IsSound(const proto::Hello& hello) {
   return hello.ByteSizeLong() <= kMostHelloBytes && hello.cores() > 0 && hello.memory_bytes() > 0 && hello.port() > 0 &&
-         hello.port() <= 65535 && std::ranges::all_of(hello.gpus(), [](const auto& gpu) { return gpu.memory_bytes() > 0; });
+         hello.port() <= 65535 &&
+         std::ranges::all_of(hello.gpus(), [](const auto& gpu) { return gpu.memory_bytes() > 0; });
 }
 
 }  // namespace
 
-absl::StatusOr<Member> Identify(const proto::Hello& hello, const proto::Cluster& cluster, const std::string& job_folder) {
+absl::StatusOr<Member> Identify(const proto::Hello& hello, const proto::Cluster& cluster,
+                                const std::string& job_folder) {
   if (hello.protocol_version() != kProtocolVersion) {
     return BadInput("the chief speaks protocol ", kProtocolVersion, " and this role ", hello.protocol_version(),
                     "; run the same Halyard on every host");
@@ -23,10 +25,12 @@ absl::StatusOr<Member> Identify(const proto::Hello& hello, const proto::Cluster&
   ASSIGN_OR_RETURN(const Role role, ParseRole(hello.role()));
   const Member member = {role, hello.index()};
   if (role == Role::kChief || hello.cluster() != Fingerprint(cluster) || !AddressOf(cluster, member).ok()) {
-    return BadInput(member.Name(), " belongs to another cluster than the chief's; give every role the same cluster file");
+    return BadInput(member.Name(),
+                    " belongs to another cluster than the chief's; give every role the same cluster file");
   }
   if (hello.has_job() && hello.job() != job_folder) {
-    return BadInput(member.Name(), " is left from the job in ", hello.job(), ", and this chief runs another; start it again");
+    return BadInput(member.Name(), " is left from the job in ", hello.job(),
+                    ", and this chief runs another; start it again");
   }
   return member;
 }

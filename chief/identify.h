@@ -7,6 +7,7 @@ namespace halyard {
 
 // The member that a new connection speaks for. Bad input, saying what to do, if it does not belong in this cluster or
 // has served another job than the one in `job_folder`.
-absl::StatusOr<Member> Identify(const proto::Hello& hello, const proto::Cluster& cluster, const std::string& job_folder);
+absl::StatusOr<Member> Identify(const proto::Hello& hello, const proto::Cluster& cluster,
+                                const std::string& job_folder);
 
 }  // namespace halyard

@@ -34,7 +34,8 @@ void InheritDefaults(const proto::Job& stored, proto::Job& given) {
   const proto::Schedule::Cosine& cosine = given.optimizer().schedule().cosine();
   if (given.optimizer().schedule().has_cosine() && !cosine.has_decay_steps() && !cosine.has_decay_epochs() &&
       stored.optimizer().schedule().cosine().has_decay_steps()) {
-    given.mutable_optimizer()->mutable_schedule()->mutable_cosine()->set_decay_steps(stored.optimizer().schedule().cosine().decay_steps());
+    given.mutable_optimizer()->mutable_schedule()->mutable_cosine()->set_decay_steps(
+        stored.optimizer().schedule().cosine().decay_steps());
   }
   // A job changes its kind of device only when told to. Its share of a GPU follows its topology.
   if (!given.topology().has_gpus_per_worker() && stored.topology().has_gpus_per_worker()) {
@@ -63,8 +64,10 @@ JobDifference CompareJobs(const proto::Job& stored, const proto::Job& given, boo
 
   JobDifference difference;
   if (!same_data) {
- difference.conflicts.emplace_back(given.training().has_warm_start() ? "data or training.warm_start: its content differs" : "data: its content differs");
-}
+    difference.conflicts.emplace_back(given.training().has_warm_start()
+                                          ? "data or training.warm_start: its content differs"
+                                          : "data: its content differs");
+  }
   for (const std::string& path : paths) {
     const Json& was = before[path];
     const Json& is = after[path];

@@ -71,7 +71,8 @@ absl::Status Launcher::Revive(const Member& member, Child& child) {
     int status = 0;
     if (waitpid(child.pid, &status, WNOHANG) == 0) return absl::OkStatus();
     child.pid = 0;
-    const std::string how = WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : absl::StrCat("exit status ", WEXITSTATUS(status));
+    const std::string how =
+        WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : absl::StrCat("exit status ", WEXITSTATUS(status));
     roster_.NoteExit(member, how);
     // One that dies after it has joined is held against the runs that used it.
     child.failures_before_joining = child.joined ? 0 : child.failures_before_joining + 1;

@@ -37,7 +37,9 @@ void PaceWatch::Note(const proto::Sharding& sharding, const proto::Tally& tally,
 }
 
 std::optional<PaceWatch::Straggler> PaceWatch::Judge(const proto::Sharding& sharding) {
-  const auto step_seconds = [](const proto::Tally::Pace& pace) { return pace.marks() > 0 ? pace.seconds() / pace.marks() : 0; };
+  const auto step_seconds = [](const proto::Tally::Pace& pace) {
+    return pace.marks() > 0 ? pace.seconds() / pace.marks() : 0;
+  };
   const auto slot_seconds = [&](int replica) { return step_seconds(paces_[replica]) / BuffersOf(sharding, replica); };
   const int slowest = std::ranges::max_element(paces_, {}, step_seconds) - paces_.begin();
   std::vector<double> others;
@@ -53,7 +55,9 @@ std::optional<PaceWatch::Straggler> PaceWatch::Judge(const proto::Sharding& shar
   const int rest = others.size();
   // Seconds for one update. The bound on staleness lets only so many pass a slow batch.
   const double now = step_seconds(paces_[slowest]) / (sharding.async() ? max_staleness_ + 1.0 : 1);
-  const double without = rest == 0 ? now : sharding.async() ? usual / std::min<double>(rest, max_staleness_ + 1.0) : usual * DivideUp(sharding.slots(), rest);
+  const double without = rest == 0          ? now
+                         : sharding.async() ? usual / std::min<double>(rest, max_staleness_ + 1.0)
+                                            : usual * DivideUp(sharding.slots(), rest);
   return Straggler{slowest, slot_seconds(slowest) / usual, without * kLeastGain < now};
 }
 

@@ -25,8 +25,9 @@ absl::Status Recoveries::AfterLoss(const HostHandle& host) {
   if (host.shared() && !std::exchange(on_probation_, true)) return absl::OkStatus();
   if (++deaths_[host.member()] < kMostDeathsAtOneStep) return absl::OkStatus();
   const std::string how = roster_.LastExit(host.member());
-  return absl::AbortedError(absl::StrCat("lost ", host.Name(), how.empty() ? "" : " (" + how + ")", " ", kMostDeathsAtOneStep,
-                                         " times with no progress past step ", furthest_step_, "; giving up"));
+  return absl::AbortedError(absl::StrCat("lost ", host.Name(), how.empty() ? "" : " (" + how + ")", " ",
+                                         kMostDeathsAtOneStep, " times with no progress past step ", furthest_step_,
+                                         "; giving up"));
 }
 
 absl::Status Recoveries::AfterCut(const absl::Status& cause) {

@@ -19,7 +19,8 @@ Hosts Recruits::Ready(const Hosts& free, int count, const std::function<proto::C
     return dropped;
   });
   for (const auto& host : free) {
-    if (recruits_.size() >= count || host->benched() || std::ranges::count(recruits_, host, &Recruit::host) > 0) continue;
+    if (recruits_.size() >= count || host->benched() || std::ranges::count(recruits_, host, &Recruit::host) > 0)
+      continue;
     const Recruit& recruit = recruits_.emplace_back(host, UniqueId(), std::make_shared<Progress>());
     Call call(host, recruit.group, 0);
     *call.command.mutable_warm_up() = spec();

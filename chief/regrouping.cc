@@ -81,12 +81,14 @@ absl::Status Topology::AdjustWorkers() {
   const int wanted = vacancies + slow.has_value();
   Hosts add;
   if (wanted > 0) {
-    add = recruits_.Ready(plan_.context.roster.Free(Role::kWorker, placement_.demand), wanted, [&] { return SpecOfReplica(); });
+    add = recruits_.Ready(plan_.context.roster.Free(Role::kWorker, placement_.demand), wanted,
+                          [&] { return SpecOfReplica(); });
   }
   std::vector<std::string> news;
   if (slow && (slow->dispensable ? keep.size() > 1 : !add.empty())) {
     const std::shared_ptr<HostHandle>& worker = WorkerOf(slow->replica);
-    news.push_back(absl::StrFormat("%s is %.1f times slower than usual, and is set aside", worker->Name(), slow->times_slower));
+    news.push_back(
+        absl::StrFormat("%s is %.1f times slower than usual, and is set aside", worker->Name(), slow->times_slower));
     worker->Bench();
     std::erase(keep, worker);
   }
@@ -105,14 +107,16 @@ std::optional<std::string> Topology::ReasonToMove() const {
   for (const auto& host : placement_.holders) {
     if (host->leaving()) return host->Name() + " leaves";
   }
-  if (shards_->resident()) return replica_hosts_[0]->leaving() ? std::optional(replica_hosts_[0]->Name() + " leaves") : std::nullopt;
+  if (shards_->resident())
+    return replica_hosts_[0]->leaving() ? std::optional(replica_hosts_[0]->Name() + " leaves") : std::nullopt;
   // With no worker to go on, the run should rest on a checkpoint while it waits.
   if (std::ranges::all_of(placement_.workers, [](const auto& host) { return host->leaving(); })) {
     return placement_.workers[0]->Name() + " leaves";
   }
   if (placement_.holders.size() >= placement_.demand.ps) return std::nullopt;
   const int ps = std::min<int>(placement_.demand.ps, plan_.context.roster.Free(Role::kPs, placement_.demand).size());
-  if (ps > 0 && plan_.model.layout.Partition(ps, plan_.job.topology().min_shard_bytes()).size() > sharding_.shards_size()) {
+  if (ps > 0 &&
+      plan_.model.layout.Partition(ps, plan_.job.topology().min_shard_bytes()).size() > sharding_.shards_size()) {
     return "a ps is back";
   }
   return std::nullopt;

@@ -25,7 +25,9 @@ constexpr double kLeaseSeconds = 0.25;
 constexpr int kMostLeaseGrowth = 16;
 constexpr double kLogSeconds = 0.4;
 
-int64_t NextMultiple(int64_t step, int64_t interval) { return interval > 0 ? (step / interval + 1) * interval : kNoEnd; }
+int64_t NextMultiple(int64_t step, int64_t interval) {
+  return interval > 0 ? (step / interval + 1) * interval : kNoEnd;
+}
 
 proto::Optimizer OptimizerInSteps(const proto::Job& job, const DataSchedule& schedule) {
   return InSteps(job.optimizer(), [&](double epochs) { return schedule.StepsFor(epochs); });
@@ -60,7 +62,8 @@ Json MetricsAt(const proto::Model& model, const proto::Progress& progress) {
 
 class Runner {
  public:
-  Runner(const ChiefContext& context, const proto::Job& job, const JobFolder& folder, int64_t stop_step, ProgressLine& line)
+  Runner(const ChiefContext& context, const proto::Job& job, const JobFolder& folder, int64_t stop_step,
+         ProgressLine& line)
       : context_(context),
         job_(job),
         folder_(folder),
@@ -121,7 +124,9 @@ class Runner {
     return job_.training().has_max_seconds() ? job_.training().max_seconds() - Seconds() : INFINITY;
   }
 
-  bool Over() const { return step() >= end_ || progress_.early_stopping().stopped() || (step() > 0 && SecondsLeft() <= 0); }
+  bool Over() const {
+    return step() >= end_ || progress_.early_stopping().stopped() || (step() > 0 && SecondsLeft() <= 0);
+  }
 
   // The steps between two evaluations, or two looks of early stopping.
   int64_t ReviewInterval() const {
@@ -202,8 +207,8 @@ class Runner {
     ASSIGN_OR_RETURN(log_, JsonLines::Open(folder_.path() / "metrics.jsonl",
                                            [&](const Json& record) { return record.value("step", Json()) <= step(); }));
     RETURN_IF_ERROR(StandUp(start ? &*start : nullptr, /*tests=*/false));
-    checkpointer_.emplace(job_.checkpoint(), checkpoints_, topology_->shards(), topology_->has_room_for_snapshots(), step(),
-                          ShardBytes(job_.optimizer(), {0, model_.layout.size()}));
+    checkpointer_.emplace(job_.checkpoint(), checkpoints_, topology_->shards(), topology_->has_room_for_snapshots(),
+                          step(), ShardBytes(job_.optimizer(), {0, model_.layout.size()}));
     lease_steps_ = 1;
     line_.Start(step());
     if (first && topology_->shards().resident() && job_.topology().ps() > 0 && line_.prefix().empty()) {
@@ -260,7 +265,8 @@ class Runner {
 
     const double seconds_per_step = seconds / (end - begin);
     const double fitting =
-        std::min({kLeaseSeconds, SecondsLeft(), job_.checkpoint().has_every_seconds() ? job_.checkpoint().every_seconds() : INFINITY}) /
+        std::min({kLeaseSeconds, SecondsLeft(),
+                  job_.checkpoint().has_every_seconds() ? job_.checkpoint().every_seconds() : INFINITY}) /
         seconds_per_step;
     // Async replicas take whole batches, so a lease must have some for each, however slow they are.
     const int least = job_.training().mode() == proto::Training::async ? 4 * topology_->replicas() : 1;
@@ -277,7 +283,8 @@ class Runner {
 
   absl::StatusOr<Score> ScoreAll(int64_t examples) {
     // In parts that take about as long as a lease, so that a large set cannot be taken for a hang.
-    const int64_t part_size = RoundUp(4 * lease_steps_ * job_.training().batch_size(), kEvaluationGrain * topology_->replicas());
+    const int64_t part_size =
+        RoundUp(4 * lease_steps_ * job_.training().batch_size(), kEvaluationGrain * topology_->replicas());
     Score total;
     for (const Range part : Range{0, examples}.Pieces(part_size)) {
       ASSIGN_OR_RETURN(const Score scored, topology_->Evaluate(part));
@@ -307,7 +314,8 @@ class Runner {
 
   // Whether this review's moment must be kept. A policy with intervals of its own gets no other checkpoints unasked.
   bool IsNewBest() {
-    if (job_.training().early_stopping().restore_best_weights()) return progress_.early_stopping().best_step() == step();
+    if (job_.training().early_stopping().restore_best_weights())
+      return progress_.early_stopping().best_step() == step();
     const double value = Metrics()[Monitor()];
     if (!checkpointer_->spaces_freely() || (best_ && !IsBetter(Monitor(), value, best_->value))) return false;
     best_ = {step(), value};
@@ -318,7 +326,8 @@ class Runner {
   absl::Status ChooseReported() {
     const proto::EarlyStopping& rule = job_.training().early_stopping();
     const proto::StoppingState& state = progress_.early_stopping();
-    if (state.stopped()) Say(absl::StrCat(line_.prefix(), "stopped early: ", Monitor(), " was best at step ", state.best_step()));
+    if (state.stopped())
+      Say(absl::StrCat(line_.prefix(), "stopped early: ", Monitor(), " was best at step ", state.best_step()));
     if (!rule.restore_best_weights() || Improves(rule, state, Metrics()[Monitor()])) {
       reported_ = progress_;
     } else {

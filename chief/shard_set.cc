@@ -8,7 +8,11 @@
 namespace halyard {
 
 ShardSet::ShardSet(Hosts hosts, std::vector<Range> ranges, bool resident, double wait_seconds)
-    : id_(UniqueId()), hosts_(std::move(hosts)), ranges_(std::move(ranges)), resident_(resident), wait_seconds_(wait_seconds) {}
+    : id_(UniqueId()),
+      hosts_(std::move(hosts)),
+      ranges_(std::move(ranges)),
+      resident_(resident),
+      wait_seconds_(wait_seconds) {}
 
 void ShardSet::Describe(proto::Sharding& sharding) const {
   sharding.set_topology(id_);
@@ -31,7 +35,9 @@ absl::StatusOr<std::vector<proto::Reply>> ShardSet::Ask(Range range, const char*
 }
 
 absl::Status ShardSet::Create(std::vector<proto::ShardSpec> specs) const {
-  const auto fill = [&](int shard, proto::Command& command) { *command.mutable_create_shard() = std::move(specs[shard]); };
+  const auto fill = [&](int shard, proto::Command& command) {
+    *command.mutable_create_shard() = std::move(specs[shard]);
+  };
   return Ask(whole(), "to create its shard", fill).status();
 }
 
@@ -84,16 +90,19 @@ absl::Status ShardSet::TakeSnapshot() const {
 }
 
 absl::StatusOr<proto::Tally> ShardSet::TakeTally() const {
-  ASSIGN_OR_RETURN(const auto replies, Ask(ranges_[0], "to report", [](int, proto::Command& command) { command.set_tally(true); }));
+  ASSIGN_OR_RETURN(const auto replies,
+                   Ask(ranges_[0], "to report", [](int, proto::Command& command) { command.set_tally(true); }));
   return replies[0].tally();
 }
 
 absl::StatusOr<proto::Applied> ShardSet::Fence() const {
-  ASSIGN_OR_RETURN(const auto replies, Ask(whole(), "to stop its shard", [](int, proto::Command& command) { command.set_fence(true); }));
+  ASSIGN_OR_RETURN(const auto replies,
+                   Ask(whole(), "to stop its shard", [](int, proto::Command& command) { command.set_fence(true); }));
   proto::Applied most = replies[0].applied();
   for (const proto::Reply& reply : replies) {
     if (reply.applied().updates_size() != most.updates_size()) return Failure("the shards disagree on their replicas");
-    for (int i = 0; i < most.updates_size(); ++i) most.set_updates(i, std::max(most.updates(i), reply.applied().updates(i)));
+    for (int i = 0; i < most.updates_size(); ++i)
+      most.set_updates(i, std::max(most.updates(i), reply.applied().updates(i)));
   }
   return most;
 }

@@ -22,7 +22,8 @@ namespace {
 // Any other failure, such as a full disk or a cluster that is gone, would meet every trial and says nothing of this
 // one.
 bool IsTrialsOwnFault(const absl::Status& status) {
-  return absl::IsOutOfRange(status) || absl::IsInvalidArgument(status) || absl::IsAborted(status) || absl::IsResourceExhausted(status);
+  return absl::IsOutOfRange(status) || absl::IsInvalidArgument(status) || absl::IsAborted(status) ||
+         absl::IsResourceExhausted(status);
 }
 
 class Study {
@@ -143,14 +144,16 @@ class Study {
                         TimeSpan(stopwatch_.Seconds() / budget_run_ * (planned - budget_spent_))));
   }
 
-  // The winner's folder with the checkpoint that its result reports, and a job with none of the defaults that tie it to this topology.
+  // The winner's folder with the checkpoint that its result reports, and a job with none of the defaults that tie it to
+  // this topology.
   absl::Status WriteBest(const Trial& winner) const {
     const Path from = FolderOf(winner.id);
     const Path partial = folder_.path() / "best.partial";
     const absl::StatusOr<Checkpoint> reported = OpenChosenCheckpoint(from, std::nullopt);
     if (!reported.ok()) return Failure("the winner's checkpoint is gone: ", reported.status().message());
     RETURN_IF_ERROR(RemoveTree(partial));
-    RETURN_IF_ERROR(CopyTree(reported->folder(), CheckpointStore(partial).FolderOf(reported->manifest().progress().step())));
+    RETURN_IF_ERROR(
+        CopyTree(reported->folder(), CheckpointStore(partial).FolderOf(reported->manifest().progress().step())));
     for (const char* name : {"folder.json", "metrics.jsonl", "result.json"}) {
       RETURN_IF_ERROR(CopyTree(from / name, partial / name));
     }

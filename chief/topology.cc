@@ -29,8 +29,8 @@ int ReplicasPerWorker(const proto::Job& job) { return std::max(1.0, job.topology
 absl::StatusOr<std::unique_ptr<Topology>> Topology::Place(const Plan& plan) {
   const proto::Topology& asked = plan.job.topology();
   // Spares stay with the roster until they are needed.
-  const Demand demand = {asked.ps(), DivideUp(ReplicasOf(plan.job), ReplicasPerWorker(plan.job)), asked.gpus_per_worker(),
-                         plan.context.trials_per_worker, plan.recoveries.on_probation()};
+  const Demand demand = {asked.ps(), DivideUp(ReplicasOf(plan.job), ReplicasPerWorker(plan.job)),
+                         asked.gpus_per_worker(), plan.context.trials_per_worker, plan.recoveries.on_probation()};
   ASSIGN_OR_RETURN(Placement placement, plan.context.roster.Acquire(demand));
   return std::make_unique<Topology>(plan, std::move(placement));
 }
@@ -50,8 +50,8 @@ absl::Status Topology::Start(int64_t step) {
   // A GPU's own allocator says when a model does not fit.
   if (!shards_->resident()) {
     const bool forced_grpc = plan_.context.cluster.transport() == proto::Cluster::grpc;
-    ASSIGN_OR_RETURN(room_for_snapshots_, CheckMemory({plan_.job, plan_.model, sharding_, shards_->hosts(), replica_hosts_,
-                                                       !placement_.gpus.empty(), forced_grpc}));
+    ASSIGN_OR_RETURN(room_for_snapshots_, CheckMemory({plan_.job, plan_.model, sharding_, shards_->hosts(),
+                                                       replica_hosts_, !placement_.gpus.empty(), forced_grpc}));
     std::vector<proto::ShardSpec> specs(sharding_.shards_size());
     for (size_t index = 0; index < specs.size(); ++index) specs[index] = SpecOfShard(index);
     RETURN_IF_ERROR(shards_->Create(std::move(specs)));
@@ -86,9 +86,11 @@ absl::Status Topology::Lay() {
 
   std::set<std::string> cards;
   for (int i = 0; i < replicas() && !placement_.gpus.empty(); ++i) cards.insert(placement_.gpus[i].card().id());
-  const bool resident = job.topology().has_variables() ? job.topology().variables() == proto::Topology::gpu : cards.size() == 1;
+  const bool resident =
+      job.topology().has_variables() ? job.topology().variables() == proto::Topology::gpu : cards.size() == 1;
   if (resident && cards.size() != 1) {
-    return BadInput("topology.variables: gpu needs all replicas on one card, but they are on ", cards.size(), "; use cpu");
+    return BadInput("topology.variables: gpu needs all replicas on one card, but they are on ", cards.size(),
+                    "; use cpu");
   }
   if (resident) replica_hosts_.resize(1);
   Hosts holders = resident ? replica_hosts_ : placement_.holders;
@@ -97,7 +99,8 @@ absl::Status Topology::Lay() {
   shards_.emplace(holders, std::move(ranges), resident, plan_.context.cluster.wait_seconds());
   shards_->Describe(sharding_);
   holders.insert(holders.end(), replica_hosts_.begin(), replica_hosts_.end());
-  if (plan_.context.cluster.transport() == proto::Cluster::shared_memory && CountOnMachine(holders, *holders[0]) < holders.size()) {
+  if (plan_.context.cluster.transport() == proto::Cluster::shared_memory &&
+      CountOnMachine(holders, *holders[0]) < holders.size()) {
     return BadInput("the cluster's transport is shared_memory, but its hosts are on several machines");
   }
   return CheckSharding(sharding_, plan_.model.layout);
@@ -111,7 +114,8 @@ int Topology::UpdateThreads(int shard) const {
                         ? host.hello().cores()
                         : plan_.job.topology().threads_per_replica() * (sharding_.async() ? 1 : neighbours);
   const int64_t useful = RangeOf(sharding_.shards(shard)).size() / kLeastFloatsPerUpdateThread;
-  return std::max<int64_t>(1, std::min<int64_t>(useful, std::min(cores, host.hello().cores()) / CountOnMachine(shards_->hosts(), host)));
+  return std::max<int64_t>(
+      1, std::min<int64_t>(useful, std::min(cores, host.hello().cores()) / CountOnMachine(shards_->hosts(), host)));
 }
 
 proto::ShardSpec Topology::SpecOfShard(int index) const {
@@ -146,18 +150,21 @@ std::string Topology::ReplicaGroup() const {
 Replies Topology::CreateReplicas() {
   std::vector<Call> calls;
   for (size_t index = 0; index < replica_hosts_.size(); ++index) {
-    proto::Command::CreateReplica& spec = *calls.emplace_back(replica_hosts_[index], ReplicaGroup(), index).command.mutable_create_replica();
+    proto::Command::CreateReplica& spec =
+        *calls.emplace_back(replica_hosts_[index], ReplicaGroup(), index).command.mutable_create_replica();
     spec = SpecOfReplica();
     spec.set_index(index);
     if (!placement_.gpus.empty()) spec.set_gpu(placement_.gpus[index].gpu);
   }
-  return Make(std::move(calls), {"to load the data and compile the model", plan_.context.cluster.wait_seconds(), shards_->hosts(), /*interruptible=*/sharding_.generation() == 0});
+  return Make(std::move(calls), {"to load the data and compile the model", plan_.context.cluster.wait_seconds(),
+                                 shards_->hosts(), /*interruptible=*/sharding_.generation() == 0});
 }
 
 absl::StatusOr<Score> Topology::Persist(absl::FunctionRef<std::vector<Call>()> plan_calls, const std::string& purpose) {
   while (true) {
     Replies replies = std::exchange(replicas_exist_, true) ? Replies() : CreateReplicas();
-    if (replies.status.ok()) replies = Make(plan_calls(), {purpose, plan_.context.cluster.wait_seconds(), shards_->hosts()});
+    if (replies.status.ok())
+      replies = Make(plan_calls(), {purpose, plan_.context.cluster.wait_seconds(), shards_->hosts()});
     if (absl::IsUnavailable(replies.status) && !shards_->resident()) {
       RETURN_IF_ERROR(Recover(replies));
       continue;
@@ -176,7 +183,8 @@ absl::StatusOr<Score> Topology::Train(int64_t end, int64_t count_from) {
     since_asked.Restart();
     std::vector<Call> calls;
     for (size_t replica = 0; replica < replica_hosts_.size(); ++replica) {
-      proto::Command::Train& lease = *calls.emplace_back(replica_hosts_[replica], ReplicaGroup(), replica).command.mutable_train();
+      proto::Command::Train& lease =
+          *calls.emplace_back(replica_hosts_[replica], ReplicaGroup(), replica).command.mutable_train();
       lease.set_begin(step_);
       lease.set_end(end);
       lease.set_count_from(count_from);
@@ -201,9 +209,11 @@ absl::StatusOr<Score> Topology::Train(int64_t end, int64_t count_from) {
 absl::StatusOr<Score> Topology::Evaluate(Range examples) {
   const auto shares = [&] {
     std::vector<Call> calls;
-    for (const Range share : examples.Pieces(RoundUp(DivideUp<int64_t>(examples.size(), replica_hosts_.size()), kEvaluationGrain))) {
+    for (const Range share :
+         examples.Pieces(RoundUp(DivideUp<int64_t>(examples.size(), replica_hosts_.size()), kEvaluationGrain))) {
       const int replica = calls.size();
-      proto::Command::Evaluate& part = *calls.emplace_back(replica_hosts_[replica], ReplicaGroup(), replica).command.mutable_evaluate();
+      proto::Command::Evaluate& part =
+          *calls.emplace_back(replica_hosts_[replica], ReplicaGroup(), replica).command.mutable_evaluate();
       part.set_step(step_);
       part.set_begin(share.begin);
       part.set_end(share.end);

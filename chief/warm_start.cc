@@ -23,7 +23,8 @@ bool IsWithin(const std::string& variable, const std::string& layer) {
   return variable == layer || variable.starts_with(layer + "/");
 }
 
-absl::Status Load(const proto::WarmStart& spec, const Layout& layout, const std::function<absl::Status(Range, const float*)>& visit) {
+absl::Status Load(const proto::WarmStart& spec, const Layout& layout,
+                  const std::function<absl::Status(Range, const float*)>& visit) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Weights> weights, Open(spec.path()));
   const std::vector<std::string> listed = weights->Names();
   const std::set<std::string> names(listed.begin(), listed.end());
@@ -35,13 +36,16 @@ absl::Status Load(const proto::WarmStart& spec, const Layout& layout, const std:
     std::erase_if(unused_skips, skips);
     if (std::ranges::none_of(spec.skip(), skips)) wanted.push_back(index);
   }
-  if (!unused_skips.empty()) return BadInput("skip: the model has no layer \"", *unused_skips.begin(), "\" with variables");
+  if (!unused_skips.empty())
+    return BadInput("skip: the model has no layer \"", *unused_skips.begin(), "\" with variables");
   for (const int index : wanted) {
     const proto::Variable& variable = layout.variables()[index];
-    const std::string advice = absl::StrCat("; to start that layer afresh, add \"", variable.name().substr(0, variable.name().rfind('/')), "\" to skip");
+    const std::string advice = absl::StrCat("; to start that layer afresh, add \"",
+                                            variable.name().substr(0, variable.name().rfind('/')), "\" to skip");
     if (!names.contains(variable.name())) return BadInput(spec.path(), " has no ", variable.name(), advice);
     if (const Shape shape = weights->ShapeOf(variable.name()); !std::ranges::equal(shape, variable.shape())) {
-      return BadInput(variable.name(), " has shape ", ShapeText(shape), " in ", spec.path(), ", but ", ShapeText(variable.shape()), " in the model", advice);
+      return BadInput(variable.name(), " has shape ", ShapeText(shape), " in ", spec.path(), ", but ",
+                      ShapeText(variable.shape()), " in the model", advice);
     }
   }
   std::vector<float> values;
@@ -62,7 +66,8 @@ absl::Status Load(const proto::WarmStart& spec, const Layout& layout, const std:
 
 }  // namespace
 
-absl::Status ReadWarmStart(const proto::WarmStart& spec, const Layout& layout, const std::function<absl::Status(Range, const float*)>& visit) {
+absl::Status ReadWarmStart(const proto::WarmStart& spec, const Layout& layout,
+                           const std::function<absl::Status(Range, const float*)>& visit) {
   return In(kWhere, Load(spec, layout, visit));
 }
 

@@ -29,7 +29,8 @@ class Host {
   // Returns the job's status, or nothing if the stream broke.
   std::optional<absl::Status> Obey(Stream& chief, proto::Hello& hello);
   // Returns when told to stop, or else after it has asked to leave and then waited as long as it may.
-  void AskToLeaveOnSignal(const std::stop_token& stop, Stream& chief, const std::function<void(const proto::Reply&)>& send) const;
+  void AskToLeaveOnSignal(const std::stop_token& stop, Stream& chief,
+                          const std::function<void(const proto::Reply&)>& send) const;
 
   const proto::Cluster cluster_;
   const Address chief_;

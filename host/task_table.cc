@@ -42,7 +42,8 @@ absl::Status MoveState(ShardState* shard, Snapshot& snapshot, const proto::Comma
     char* values = reply.mutable_values()->data();
     return state.snapshot() ? snapshot.Read(state.plane(), part, values) : shard->Read(state.plane(), part, values);
   }
-  if (!command.has_write_state() || state.values().size() != part.bytes()) return Failure("received a malformed command");
+  if (!command.has_write_state() || state.values().size() != part.bytes())
+    return Failure("received a malformed command");
   return shard->Write(state.plane(), part, state.values().data());
 }
 
@@ -60,7 +61,8 @@ void TaskTable::Execute(proto::Command command) {
 
 absl::Status TaskTable::Dispatch(proto::Command& command) {
   const int64_t bytes = command.SpaceUsedLong();
-  if (task_count_ >= kMostTasks || pending_bytes_ + bytes > kMostPendingBytes || command.group().size() > kLongestGroupName) {
+  if (task_count_ >= kMostTasks || pending_bytes_ + bytes > kMostPendingBytes ||
+      command.group().size() > kLongestGroupName) {
     return Failure("was given more than a host can hold");
   }
   std::shared_ptr<Tasks>& tasks = groups_[command.group()];
@@ -74,8 +76,8 @@ absl::Status TaskTable::Dispatch(proto::Command& command) {
   const bool for_replica = IsForReplica(command);
   Task& task = task_of(for_replica);
   if (for_replica && (task.replica == nullptr) != (ReplicaSpecOf(command) != nullptr)) {
- return Failure(task.replica ? "that replica exists already" : "there is no such replica");
-}
+    return Failure(task.replica ? "that replica exists already" : "there is no such replica");
+  }
   if (const auto* spec = ReplicaSpecOf(command)) {
     ASSIGN_OR_RETURN(task.replica, Replica::New(*spec));
     if (spec->has_gpu()) AwaitJanitor(task);
@@ -84,7 +86,8 @@ absl::Status TaskTable::Dispatch(proto::Command& command) {
   pending_bytes_ += bytes;
   task.thread.Post([=, this, &task, command = std::move(command)] {
     proto::Reply reply;
-    const absl::Status status = for_replica ? RunOnReplica(task, *snapshot, command, reply) : RunOnShard(*snapshot, command, reply);
+    const absl::Status status =
+        for_replica ? RunOnReplica(task, *snapshot, command, reply) : RunOnShard(*snapshot, command, reply);
     Answer(command.id(), status, std::move(reply));
     pending_bytes_ -= bytes;
   });
@@ -118,7 +121,8 @@ absl::Status TaskTable::RunOnShard(Snapshot& snapshot, const proto::Command& com
   return absl::OkStatus();
 }
 
-absl::Status TaskTable::RunOnReplica(Task& task, Snapshot& snapshot, const proto::Command& command, proto::Reply& reply) const {
+absl::Status TaskTable::RunOnReplica(Task& task, Snapshot& snapshot, const proto::Command& command,
+                                     proto::Reply& reply) const {
   const absl::Cleanup blame = [&] {
     if (task.replica->failed_shard()) reply.set_unreachable_shard(*task.replica->failed_shard());
   };

@@ -81,7 +81,8 @@ absl::Status Complete(proto::Job& job) {
   if (job.has_tune()) RETURN_IF_ERROR(CompleteTune(job));
   proto::Optimizer optimizer = job.optimizer();
   if (!Tunes(job, "optimizer.type")) RETURN_IF_ERROR(CompleteOptimizer(optimizer));
-  if (optimizer.has_schedule()) RETURN_IF_ERROR(In("optimizer.schedule", CheckSchedule(optimizer.schedule(), job.training())));
+  if (optimizer.has_schedule())
+    RETURN_IF_ERROR(In("optimizer.schedule", CheckSchedule(optimizer.schedule(), job.training())));
   job.mutable_checkpoint();
   job.mutable_topology();
   FillSchemaDefaults(job);

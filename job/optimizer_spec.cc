@@ -22,8 +22,12 @@ std::vector<std::string> OwnArguments(proto::Optimizer::Type type) {
     case proto::Optimizer::adagrad:
       return {"initial_accumulator_value", "epsilon"};
     case proto::Optimizer::ftrl:
-      return {"learning_rate_power", "initial_accumulator_value", "l1_regularization_strength",
-              "l2_regularization_strength", "l2_shrinkage_regularization_strength", "beta"};
+      return {"learning_rate_power",
+              "initial_accumulator_value",
+              "l1_regularization_strength",
+              "l2_regularization_strength",
+              "l2_shrinkage_regularization_strength",
+              "beta"};
   }
   return {};
 }
@@ -31,7 +35,8 @@ std::vector<std::string> OwnArguments(proto::Optimizer::Type type) {
 std::vector<std::string> ArgumentsOf(proto::Optimizer::Type type) {
   std::vector<std::string> arguments = OwnArguments(type);
   arguments.insert(arguments.begin(), {"type", "learning_rate"});
-  arguments.insert(arguments.end(), {"weight_decay", "exclude_from_weight_decay", "clipvalue", "clipnorm", "global_clipnorm", "schedule"});
+  arguments.insert(arguments.end(), {"weight_decay", "exclude_from_weight_decay", "clipvalue", "clipnorm",
+                                     "global_clipnorm", "schedule"});
   return arguments;
 }
 

@@ -12,7 +12,8 @@ double Factor(const proto::Schedule& schedule, int64_t step) {
   const double elapsed = step - schedule.warmup_steps();
   if (schedule.has_exponential()) {
     const double periods = elapsed / schedule.exponential().decay_steps();
-    return std::pow(schedule.exponential().decay_rate(), schedule.exponential().staircase() ? std::floor(periods) : periods);
+    return std::pow(schedule.exponential().decay_rate(),
+                    schedule.exponential().staircase() ? std::floor(periods) : periods);
   }
   if (schedule.has_cosine()) {
     const double done = std::min(1.0, elapsed / schedule.cosine().decay_steps());

@@ -50,7 +50,8 @@ void SumAndApply(const UpdateRule& rule, std::span<const float* const> gradients
   alignas(64) float tile[kTile];
   for (int64_t at = begin; at < end; at += kTile) {
     const int64_t count = std::min(kTile, end - at);
-    ApplyRule<Rule, true>(rule, Sum(gradients.first(gradients.size() - 1), at, count, tile), gradients.back() + at, planes, at, count);
+    ApplyRule<Rule, true>(rule, Sum(gradients.first(gradients.size() - 1), at, count, tile), gradients.back() + at,
+                          planes, at, count);
   }
 }
 

@@ -24,7 +24,7 @@ absl::Status CheckExclusions(const proto::Optimizer& optimizer, const Layout& la
 }
 
 int ScalesFor(const proto::Optimizer& optimizer, const Layout& layout) {
- return optimizer.has_clipnorm() || optimizer.has_global_clipnorm() ? layout.variables().size() : 0;
+  return optimizer.has_clipnorm() || optimizer.has_global_clipnorm() ? layout.variables().size() : 0;
 }
 
 UpdatePlan::UpdatePlan(const proto::Optimizer& optimizer, const Layout& layout)
@@ -38,7 +38,8 @@ UpdatePlan::UpdatePlan(const proto::Optimizer& optimizer, const Layout& layout)
     // With the gap after it, which stays zero, so that pieces are whole vectors.
     const int64_t end = index + 1 < layout.variables().size() ? layout.range(index + 1).begin : layout.size();
     for (int64_t at = layout.range(index).begin; at < end; at = pieces_.back().range.end) {
-      pieces_.push_back({{at, std::min(end, RoundUp(at + 1, kBlockFloats))}, index, at < layout.trained_size(), decays});
+      pieces_.push_back(
+          {{at, std::min(end, RoundUp(at + 1, kBlockFloats))}, index, at < layout.trained_size(), decays});
     }
   }
 }

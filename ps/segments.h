@@ -57,7 +57,7 @@ class ReplicaSegmentMap {
  public:
   ReplicaSegmentMap(const proto::Sharding& sharding, int replica)
       : notes_(request(sharding.shards_size())),
- first_buffer_(RoundUp(notes_ + NotesBytes(sharding), kPageBytes)),
+        first_buffer_(RoundUp(notes_ + NotesBytes(sharding), kPageBytes)),
         buffer_bytes_(RoundUp(Range{0, sharding.shards().rbegin()->end()}.bytes(), kPageBytes)),
         buffers_(BuffersOf(sharding, replica)) {}
 
@@ -68,7 +68,7 @@ class ReplicaSegmentMap {
 
  private:
   int64_t notes_;
- int64_t first_buffer_;
+  int64_t first_buffer_;
   int64_t buffer_bytes_;
   int buffers_;
 };

@@ -36,7 +36,10 @@ class Shard : public ShardState {
     float* gradients(int buffer) const { return staging_.data<float>(map_.buffer(buffer)); }
 
     Seat(const proto::Sharding& sharding, int replica, Mapping staging)
-        : replica_(replica), buffers_(BuffersOf(sharding, replica)), map_(sharding, replica), staging_(std::move(staging)) {}
+        : replica_(replica),
+          buffers_(BuffersOf(sharding, replica)),
+          map_(sharding, replica),
+          staging_(std::move(staging)) {}
 
    private:
     friend class Shard;

@@ -61,7 +61,8 @@ class StreamSession {
  private:
   // Only the first request that has a step's final notes carries them.
   absl::Status TakeNotes() {
-    return stream_.TakePayload({reinterpret_cast<std::byte*>(&seat_.notes()), static_cast<size_t>(NotesBytes(shard_.sharding()))})
+    return stream_
+        .TakePayload({reinterpret_cast<std::byte*>(&seat_.notes()), static_cast<size_t>(NotesBytes(shard_.sharding()))})
         .status();
   }
 
@@ -78,7 +79,8 @@ class StreamSession {
     RETURN_IF_ERROR(shard_.WaitForStep(seat_, step));
     // Sync variables cannot change before this replica's next mark, so they are sent from where they lie.
     if (!shard_.sharding().async()) {
-      return stream_.SendAll(proto::ShardReply(), {shard_.segment().memory().data(), static_cast<size_t>(shard_.range().bytes())});
+      return stream_.SendAll(proto::ShardReply(),
+                             {shard_.segment().memory().data(), static_cast<size_t>(shard_.range().bytes())});
     }
     for (const Range piece : shard_.range().Pieces(kPayloadBytes / sizeof(float))) {
       copy_.resize(piece.size());

@@ -54,11 +54,12 @@ absl::StatusOr<Credential> Generate() {
 }
 
 void MakePrivate(const Path& file) {
-  struct stat info {};
+  struct stat info{};
   if (stat(file.c_str(), &info) != 0 || !S_ISREG(info.st_mode) || (info.st_mode & (S_IRWXG | S_IRWXO)) == 0) return;
   // A container's mounted secret cannot be changed, and has no other users.
   const bool mended = chmod(file.c_str(), info.st_mode & S_IRWXU) == 0;
-  Warn(absl::StrCat("warning: other users could read the credential ", file.string(), mended ? "; it is now private" : "; give it mode 0600"));
+  Warn(absl::StrCat("warning: other users could read the credential ", file.string(),
+                    mended ? "; it is now private" : "; give it mode 0600"));
 }
 
 const char* Setting(const char* name) {

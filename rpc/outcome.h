@@ -14,7 +14,8 @@ inline proto::Outcome ToOutcome(const absl::Status& status) {
 }
 
 inline absl::Status FromOutcome(const proto::Outcome& outcome) {
-  if (outcome.code() < 0 || outcome.code() > static_cast<int>(absl::StatusCode::kUnauthenticated)) return Failure(outcome.message());
+  if (outcome.code() < 0 || outcome.code() > static_cast<int>(absl::StatusCode::kUnauthenticated))
+    return Failure(outcome.message());
   return {static_cast<absl::StatusCode>(outcome.code()), outcome.message()};
 }
 

@@ -56,7 +56,9 @@ void SetUpGrpc() {
   static std::once_flag once;
   std::call_once(once, [] {
     if (std::getenv("GRPC_VERBOSITY") == nullptr) {
-      gpr_set_log_function([](gpr_log_func_args* line) { failed_handshakes += absl::StrContains(line->message, "Handshake failed with fatal"); });
+      gpr_set_log_function([](gpr_log_func_args* line) {
+        failed_handshakes += absl::StrContains(line->message, "Handshake failed with fatal");
+      });
     }
     grpc_init();  // Never undone, which spares each stream's end a shutdown of the library.
   });
@@ -157,7 +159,8 @@ class ClientStream : public FramedStream {
     const std::string& cause = status.error_message();
     // A handler's own errors travel as ABORTED. All else is the connection's doing.
     if (status.error_code() == grpc::ABORTED) return end_ = Failure(cause);
-    if (absl::StrContains(cause, "Ssl handshake failed")) return end_ = absl::UnauthenticatedError("it has another credential, or none");
+    if (absl::StrContains(cause, "Ssl handshake failed"))
+      return end_ = absl::UnauthenticatedError("it has another credential, or none");
     const size_t detail = cause.rfind(": ");
     return end_ = Lost(status.ok() ? "the connection is closed"
                                    : cause.substr(detail == std::string::npos ? 0 : detail + 2));

@@ -39,7 +39,9 @@ std::optional<CheckpointStore::Best> CheckpointStore::FindBest() const {
   return best;
 }
 
-bool IsBetter(const std::string& metric, double value, double than) { return IsMaximized(metric) ? value > than : value < than; }
+bool IsBetter(const std::string& metric, double value, double than) {
+  return IsMaximized(metric) ? value > than : value < than;
+}
 
 absl::StatusOr<std::optional<Checkpoint>> CheckpointStore::OpenNewestWhole() const {
   std::vector<std::pair<Path, absl::Status>> damaged;

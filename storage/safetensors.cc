@@ -49,7 +49,8 @@ constexpr FloatType TypeOf(const char* name) {
           }};
 }
 
-constexpr FloatType kFloatTypes[] = {TypeOf<float>("F32"), TypeOf<double>("F64"), TypeOf<Eigen::half>("F16"), TypeOf<Eigen::bfloat16>("BF16")};
+constexpr FloatType kFloatTypes[] = {TypeOf<float>("F32"), TypeOf<double>("F64"), TypeOf<Eigen::half>("F16"),
+                                     TypeOf<Eigen::bfloat16>("BF16")};
 
 class SafetensorsFile : public Weights {
  public:
@@ -78,7 +79,8 @@ class SafetensorsFile : public Weights {
     const Array& array = arrays_.at(name);
     if (array.type == std::end(kFloatTypes)) return BadInput(path_.string(), ": ", name, " does not hold floats");
     std::string bytes(indices.size() * array.type->bytes, '\0');
-    RETURN_IF_ERROR(In(path_.string(), ReadAt(array.offset + indices.begin * array.type->bytes, bytes.data(), bytes.size())));
+    RETURN_IF_ERROR(
+        In(path_.string(), ReadAt(array.offset + indices.begin * array.type->bytes, bytes.data(), bytes.size())));
     for (int64_t i = 0; i < indices.size(); ++i) values[i] = array.type->read(&bytes[i * array.type->bytes]);
     return absl::OkStatus();
   }
@@ -92,16 +94,18 @@ class SafetensorsFile : public Weights {
 
   absl::Status Add(const std::string& name, const Json& entry, int64_t data_start, int64_t file_size) {
     const auto counts = [&](const char* key) {
-      return entry.contains(key) && entry[key].is_array() &&
-             std::ranges::all_of(entry[key], [](const Json& n) { return n.is_number_unsigned() && n.get<uint64_t>() < (1ULL << 62); });
+      return entry.contains(key) && entry[key].is_array() && std::ranges::all_of(entry[key], [](const Json& n) {
+               return n.is_number_unsigned() && n.get<uint64_t>() < (1ULL << 62);
+             });
     };
     if (!counts("shape") || !counts("data_offsets") || entry["data_offsets"].size() != 2 || !entry.contains("dtype")) {
       return BadInput("its entry needs a dtype, a shape and two data_offsets");
     }
     const Range bytes = {entry["data_offsets"][0], entry["data_offsets"][1]};
     if (!Range{0, file_size - data_start}.Contains(bytes)) return BadInput("the file is truncated before its end");
-    const Array array = {std::ranges::find_if(kFloatTypes, [&](const FloatType& type) { return entry["dtype"] == type.name; }),
-                         entry["shape"], data_start + bytes.begin};
+    const Array array = {
+        std::ranges::find_if(kFloatTypes, [&](const FloatType& type) { return entry["dtype"] == type.name; }),
+        entry["shape"], data_start + bytes.begin};
     if (array.type != std::end(kFloatTypes) && ElementCount(array.shape) * array.type->bytes != bytes.size()) {
       return BadInput("its size does not match its shape");
     }
@@ -111,7 +115,8 @@ class SafetensorsFile : public Weights {
   }
 
   absl::Status ReadAt(int64_t offset, void* out, int64_t bytes) const {
-    return pread(file_.get(), out, bytes, offset) == bytes ? absl::OkStatus() : BadInput("it cannot be read to its end");
+    return pread(file_.get(), out, bytes, offset) == bytes ? absl::OkStatus()
+                                                           : BadInput("it cannot be read to its end");
   }
 
   Path path_;

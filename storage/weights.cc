@@ -34,6 +34,8 @@ class CheckpointWeights : public Weights {
 
 }  // namespace
 
-std::unique_ptr<Weights> WeightsOf(Checkpoint checkpoint) { return std::make_unique<CheckpointWeights>(std::move(checkpoint)); }
+std::unique_ptr<Weights> WeightsOf(Checkpoint checkpoint) {
+  return std::make_unique<CheckpointWeights>(std::move(checkpoint));
+}
 
 }  // namespace halyard

@@ -31,11 +31,11 @@ class ResidentReplica : public Replica, private ShardState {
                  : Work();
     };
     Score total;
-    RETURN_IF_ERROR(trainer_->Train(
-        DivideUp<int64_t>(lease.end() - lease.begin(), steps_per_round), work,
-        [&](int64_t round, int lane, const Score& score) {
- if (step_of(round, lane) >= lease.count_from()) total.Add(score.sums);
- return CheckStep(step_of(round, lane), score); }));
+    RETURN_IF_ERROR(trainer_->Train(DivideUp<int64_t>(lease.end() - lease.begin(), steps_per_round), work,
+                                    [&](int64_t round, int lane, const Score& score) {
+                                      if (step_of(round, lane) >= lease.count_from()) total.Add(score.sums);
+                                      return CheckStep(step_of(round, lane), score);
+                                    }));
     RETURN_IF_ERROR(fed_);
     return total;
   }

@@ -30,7 +30,8 @@ absl::StatusOr<std::unique_ptr<Link>> ParameterClient::OpenLink(int shard, const
               " does not run on this host as this user");
 }
 
-absl::Status ParameterClient::Connect(const LinkContext& context, const Layout& variables, const proto::Optimizer& optimizer) {
+absl::Status ParameterClient::Connect(const LinkContext& context, const Layout& variables,
+                                      const proto::Optimizer& optimizer) {
   RETURN_IF_ERROR(CheckSharding(sharding_, variables));
   plan_.emplace(optimizer, variables);
   if (replica_ < 0 || replica_ >= sharding_.replicas() || plan_->scales() != sharding_.scales()) {
@@ -43,7 +44,7 @@ absl::Status ParameterClient::Connect(const LinkContext& context, const Layout& 
   staged_from_.assign(buffers(), whole.end);
   for (int shard = 0; shard < sharding_.shards_size(); ++shard) {
     absl::StatusOr<std::unique_ptr<Link>> link = OpenLink(shard, context);
- RETURN_IF_ERROR(Blame(shard, link.status()));
+    RETURN_IF_ERROR(Blame(shard, link.status()));
     const std::lock_guard lock(links_mutex_);
     if (cancelled_) return Lost("the topology is closed");
     links_.push_back(*std::move(link));

@@ -52,7 +52,9 @@ class Resident : public ResidentTrainer {
     }
     const auto update = [&](const Launch& launch, const float* gradients, int64_t begin, int64_t end) {
       update_.gradients = gradients;
-      const auto piece_at = [&](int64_t at) { return std::ranges::lower_bound(pieces, at, {}, &DevicePiece::begin) - pieces.begin(); };
+      const auto piece_at = [&](int64_t at) {
+        return std::ranges::lower_bound(pieces, at, {}, &DevicePiece::begin) - pieces.begin();
+      };
       if (update_.variables == 0) {
         Update(launch, spec.rule, update_, piece_at(begin), piece_at(end));
       } else if (begin == 0 && end > 0) {

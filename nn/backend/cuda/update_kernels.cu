@@ -10,7 +10,8 @@ constexpr int kPieceThreads = kMostPieceFloats / 4;
 using BlockSum = cub::BlockReduce<double, kPieceThreads>;
 
 // The gradient of one update: in async mode a lane's, and otherwise the sum of those with examples.
-__device__ __forceinline__ Floats<4> GradientOf(const UpdateOperands& o, const DeviceBatch* lanes, int update, int64_t at) {
+__device__ __forceinline__ Floats<4> GradientOf(const UpdateOperands& o, const DeviceBatch* lanes, int update,
+                                                int64_t at) {
   Floats<4> gradient = Load<float, 4>(o.gradients + update * o.size, at);
   for (int lane = 1; !o.async && lane < o.lanes && lanes[lane].rows > 0; ++lane) {
     AddTo(gradient, Load<float, 4>(o.gradients + lane * o.size, at));
@@ -38,14 +39,16 @@ __global__ void ScalesKernel(UpdateOperands o) {
   __shared__ BlockSum::TempStorage storage;
   double squares = 0;
   for (int piece = threadIdx.x; piece < o.piece_count; piece += kPieceThreads) {
-    if (o.norm_is_joint || o.pieces[piece].variable == blockIdx.x) squares += o.squares[blockIdx.y * o.piece_count + piece];
+    if (o.norm_is_joint || o.pieces[piece].variable == blockIdx.x)
+      squares += o.squares[blockIdx.y * o.piece_count + piece];
   }
   squares = BlockSum(storage).Sum(squares);
   if (threadIdx.x == 0) o.scales[blockIdx.y * o.variables + blockIdx.x] = ClippingScale(squares, o.norm);
 }
 
 template <typename Rule>
-__device__ __forceinline__ void UpdatePack(const UpdateOperands& o, const DeviceBatch* lanes, const DevicePiece& piece) {
+__device__ __forceinline__ void UpdatePack(const UpdateOperands& o, const DeviceBatch* lanes,
+                                           const DevicePiece& piece) {
   const int64_t at = piece.begin + threadIdx.x * 4;
   Floats<4> planes[1 + kMaxStatePlanes] = {};
 #pragma unroll
@@ -84,7 +87,8 @@ void FindScales(const Launch& launch, const UpdateOperands& operands) {
 void Update(const Launch& launch, RuleKind kind, const UpdateOperands& operands, int first_piece, int end_piece) {
   if (first_piece == end_piece) return;
   WithRule(kind, [&](auto rule) {
-    Start(UpdateKernel<decltype(rule)>, launch.stream, end_piece - first_piece, kPieceThreads, operands, launch.batch, first_piece);
+    Start(UpdateKernel<decltype(rule)>, launch.stream, end_piece - first_piece, kPieceThreads, operands, launch.batch,
+          first_piece);
   });
 }
 

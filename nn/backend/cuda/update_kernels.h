@@ -30,7 +30,8 @@ struct UpdateOperands {
   const DevicePiece* pieces;
   int piece_count;
 
-  // For clipping by norm; without it `variables` is 0. The arrays have a row for each lane, of which sync mode uses one.
+  // For clipping by norm; without it `variables` is 0. The arrays have a row for each lane, of which sync mode uses
+  // one.
   int variables;
   double norm;
   bool norm_is_joint;
