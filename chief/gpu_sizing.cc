@@ -92,8 +92,7 @@ absl::Status FitStudy(const proto::Job& asked, Workers workers, int64_t replica_
 // The field that makes a GPU necessary, or null.
 const char* WhyNeeded(const proto::Job& job) {
   if (job.topology().gpus_per_worker() > 0) return "topology.gpus_per_worker";
-  if (job.topology().variables() == proto::Topology::gpu) return "topology.variables";
-  return job.training().precision() == proto::Training::bfloat16 ? "training.precision" : nullptr;
+  return job.topology().variables() == proto::Topology::gpu ? "topology.variables" : nullptr;
 }
 
 }  // namespace

@@ -50,9 +50,12 @@ TEST(GpuSizing, AMissingGpuIsAnErrorThatSaysWhy) {
   EXPECT_REFUSED(Fit(JobOf(3, 0.6), Machine(3, 2)), "has 2 GPUs for 3 workers");
   EXPECT_REFUSED(Fit(JobOf(1, 2, 9), Machine(1, 1)), "a trial needs 2 GPUs");
   EXPECT_REFUSED(Fit(JobOf(2), {Machine(1, 1)[0], Machine(1, 0)[0]}), "other workers have GPUs");
+}
+
+TEST(GpuSizing, MixedPrecisionNeedsNoGpu) {
   proto::Job mixed = JobOf(1);
   mixed.mutable_training()->set_precision(proto::Training::bfloat16);
-  EXPECT_REFUSED(Fit(mixed, Machine(1, 0)), "training.precision needs a GPU");
+  EXPECT_EQ(Fit(mixed, Machine(1, 0)).value().topology().gpus_per_worker(), 0);
 }
 
 TEST(GpuSizing, AStudyPacksTrialsWithinACardsMemory) {

@@ -34,7 +34,13 @@ absl::StatusOr<std::unique_ptr<GpuDevice>> OpenGpu(const proto::Command::CreateR
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenCpu(const proto::Job& job) {
-  return NewCpuDevice(job.topology().threads_per_replica());
+  const bool mixed = job.training().precision() == proto::Training::bfloat16;
+  if (mixed && !CpuHasBfloat16()) {
+    return BadInput(
+        "training.precision is bfloat16, but this processor lacks the AVX-512 BF16 instructions; use "
+        "training.precision=float32");
+  }
+  return NewCpuDevice(job.topology().threads_per_replica(), mixed ? CpuPrecision::kBfloat16 : CpuPrecision::kFloat32);
 }
 
 }  // namespace halyard

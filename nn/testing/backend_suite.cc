@@ -164,6 +164,20 @@ TEST_P(BackendSuite, WideConvolutionsPassTheGradientCheck) {
   }
 }
 
+TEST_P(BackendSuite, NarrowConvolutionsOfEveryWidthPassTheGradientCheck) {
+  // Images that end in part of a tile, with fewer and with more tiles than go through Winograd's stages at once.
+  for (const Shape& input : {Shape{5, 7, 16}, Shape{9, 14, 8}}) {
+    ExpectRight(*device_, GetParam(), 3,
+                {.input = input,
+                 .layers = absl::StrCat(R"(
+        {"conv2d": {"filters": 64, "kernel_size": 3, "padding": "same"}},
+        {"residual": {"layers": [{"conv2d": {"filters": 64, "kernel_size": 3, "padding": "same"}}]}},
+        {"conv2d": {"filters": 32, "kernel_size": 3, "use_bias": false}},)",
+                                        kHead),
+                 .rows = 4});
+  }
+}
+
 TEST_P(BackendSuite, BatchesLargerThanTheCachesPassTheGradientCheck) {
   for (
       const char* tail :

@@ -43,7 +43,7 @@ def python_with(package: str) -> str:
 
 
 def run_peer(options: argparse.Namespace, package: str, script: str, flags: str, workload: str) -> float:
-    python = options.python or python_with(package)
+    python = (options.tf_python if script == "tf_peer.py" else None) or options.python or python_with(package)
     command = [python, str(options.peers / script), workload, "--seconds", str(options.seconds), *flags.split()]
     return float(json.loads(output_of(command).splitlines()[-1])["examples_per_second"])
 
@@ -72,6 +72,12 @@ def contest(options: argparse.Namespace) -> tuple[dict[str, Callable[[str], floa
             "PyTorch's best": partial(torch, "--workers 1 --device cuda --bf16 --compile --graph"),
             "PyTorch eager": partial(torch, "--workers 1 --device cuda"),
         }, {"To the best": ["PyTorch's best"], "To eager": ["PyTorch eager"]}
+    if options.bfloat16:
+        return {
+            "Halyard bfloat16": partial(run_halyard, options, "bfloat16"),
+            "DDP bfloat16": partial(torch, "--workers 2 --bf16"),
+            "One process bfloat16": partial(torch, "--workers 1 --bf16"),
+        }, {"To DDP": ["DDP bfloat16"], "To one process": ["One process bfloat16"]}
     return {
         "Halyard": partial(run_halyard, options, "float32"),
         "TF ps": partial(run_peer, options, "tensorflow-cpu", "tf_peer.py", "--workers 2"),
@@ -85,12 +91,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=workloads, help=f"default: {' '.join(workloads)}")
     parser.add_argument("--peers", type=Path, required=True, help="the folder with tf_peer.py and torch_peer.py")
-    parser.add_argument("--gpu", action="store_true", help="compare on one GPU, with PyTorch alone")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--gpu", action="store_true", help="compare on one GPU, with PyTorch alone")
+    mode.add_argument("--bfloat16", action="store_true", help="compare in mixed precision on the CPU, with PyTorch")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--set", action="append", default=[], metavar="PATH=VALUE", help="an override for Halyard")
     parser.add_argument("--halyard", type=Path, help="the program; default: build it")
     parser.add_argument("--python", help="an interpreter that has the peers' packages; default: install them")
+    parser.add_argument("--tf-python", help="another one for TensorFlow")
     options = parser.parse_args()
     if not options.halyard:
         subprocess.run([ROOT / "bazelw", "build", "//tools:halyard"], cwd=ROOT, check=True)

@@ -2,6 +2,17 @@
 #include "nn/backend/cpu/kernels.h"
 
 namespace halyard::cpu {
+namespace {
+
+// A dropout mask is drawn in the graph's order, and an offset would spoil a format's padding.
+bool WorksInAnyFormat(const Finish& finish) { return !finish.Drops() && finish.offset == 0; }
+
+}  // namespace
+
+void PlacedFinish::Apply(const Frame& frame, uint64_t mask_key, Place in, Place out, int64_t at, int64_t count) const {
+  ApplyFinish(finish, mask_key, frame[in] + at, addend.exists() ? frame[addend] + at : nullptr,
+              gate.exists() ? frame[gate] + at : nullptr, frame[out] + at, count);
+}
 
 void Compiler::Compile() {
   const auto tiled = [&](const Op& op) { return tiling_.Covers(op); };
@@ -88,23 +99,29 @@ bool Compiler::TakeRelu() {
   return rest.DoesNothing() && std::exchange(finish_.relu, false);
 }
 
-void Compiler::AddFinish(TensorId in, TensorId out) {
+PlacedFinish Compiler::PlaceFinish(const Format& format) {
   const Finish finish = std::exchange(finish_, {});
-  // A mask is drawn in the graph's order, and an offset would spoil a format's padding.
-  const Stored x = dnn_.In(finish.Drops() || finish.offset != 0 ? nullptr : CopiesOf(in)[0].format, CopiesOf(in));
-  const Place addend = finish.Adds() ? dnn_.In(x.format, CopiesOf(finish.addend)).place : Place{};
-  const Place gate = finish.Gates() ? dnn_.In(x.format, CopiesOf(finish.gate)).place : Place{};
+  return {finish, finish.Adds() ? dnn_.In(format, CopiesOf(finish.addend)).place : Place(),
+          finish.Gates() ? dnn_.In(format, CopiesOf(finish.gate)).place : Place()};
+}
+
+PlacedFinish Compiler::TakeFinish(const Format& format, bool wanted) {
+  return wanted && WorksInAnyFormat(finish_) ? PlaceFinish(format) : PlacedFinish();
+}
+
+void Compiler::AddFinish(TensorId in, TensorId out) {
+  const Stored x = dnn_.In(WorksInAnyFormat(finish_) ? CopiesOf(in)[0].format : nullptr, CopiesOf(in));
+  const PlacedFinish placed = PlaceFinish(x.format);
   if (in == out) Held(out, part_) = {x};
   const Place y = in == out ? x.place : NewLike(out, x);
   const int64_t width = x.floats / rows_;
-  steps_.AddLoop({x.place, addend, gate, y}, rows_, x.floats,
+  steps_.AddLoop({x.place, placed.addend, placed.gate, y}, rows_, x.floats,
                  [=, first_row = part_.begin](const Frame& frame, int64_t begin, int64_t end) {
-                   const int64_t together = finish.Drops() ? 1 : end - begin;
+                   const int64_t together = placed.finish.Drops() ? 1 : end - begin;
                    for (int64_t row = begin; row < end; row += together) {
-                     ApplyFinish(
-                         finish, finish.MaskKey(frame.batch.epoch_key, frame.batch.first_position + first_row + row),
-                         frame[x.place] + row * width, addend.exists() ? frame[addend] + row * width : nullptr,
-                         gate.exists() ? frame[gate] + row * width : nullptr, frame[y] + row * width, together * width);
+                     const uint64_t key =
+                         placed.finish.MaskKey(frame.batch.epoch_key, frame.batch.first_position + first_row + row);
+                     placed.Apply(frame, key, x.place, y, row * width, together * width);
                    }
                  });
 }

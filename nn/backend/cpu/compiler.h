@@ -4,19 +4,29 @@
 
 #include "nn/backend/cpu/onednn.h"
 #include "nn/backend/cpu/tiling.h"
+#include "nn/backend/cpu/winograd.h"
 
 namespace halyard::cpu {
+
+// A Finish with its operands, which are in the format of the values that it acts on.
+struct PlacedFinish {
+  Finish finish;
+  Place addend, gate;
+
+  // On `count` values from `at` on.
+  void Apply(const Frame& frame, uint64_t mask_key, Place in, Place out, int64_t at, int64_t count) const;
+};
 
 // Turns each op into steps. An image stays in the format that its convolution wrote until a reader needs another.
 class Compiler {
  public:
-  Compiler(const Graph& graph, const Examples& examples, StepList& steps, int threads)
+  Compiler(const Graph& graph, const Examples& examples, StepList& steps, CpuPrecision precision)
       : graph_(graph),
         examples_(examples),
         final_from_(graph.FinalFrom()),
-        tiling_(graph, threads),
+        tiling_(graph, steps.threads()),
         steps_(steps),
-        dnn_(steps) {}
+        dnn_(steps, precision) {}
 
   void Compile();
 
@@ -55,6 +65,10 @@ class Compiler {
   void Add(const op::MaxPoolGradient& window, const Op& op);
   void Add(const op::AveragePool& window, const Op& op);
   void Add(const op::AveragePoolGradient& window, const Op& op);
+  // In winograd_ops.cc. The rule is fixed, never timed, so that runs are repeatable.
+  static bool SuitsWinograd(const Window& window);
+  void AddWinograd(const Winograd& conv, bool backward, const Op& op);
+  void AddWinogradKernelGradient(const Winograd& conv, const Op& op, Place dkernel, Place dbias);
   // In normalization_ops.cc.
   void Add(const op::BatchNorm& norm, const Op& op);
   void Add(const op::BatchNormGradient& norm, const Op& op);
@@ -84,6 +98,10 @@ class Compiler {
 
   // True if the op's Finish is a ReLU alone, which the caller then applies.
   bool TakeRelu();
+  // The op's Finish, for the caller to apply to values in `format`. If that cannot be, or not `wanted`, it is one that
+  // does nothing.
+  PlacedFinish TakeFinish(const Format& format, bool wanted = true);
+  PlacedFinish PlaceFinish(const Format& format);
   // In place if `in` is `out`.
   void AddFinish(TensorId in, TensorId out);
 

@@ -15,9 +15,20 @@ DeviceUnderTest Cpu(std::string name, int threads, int64_t targets) {
   return {std::move(name), open, 1e-4};
 }
 
+absl::StatusOr<std::shared_ptr<Device>> OpenBfloat16() {
+  if (!CpuHasBfloat16()) return absl::NotFoundError("this processor lacks bfloat16");
+  hwy::SetSupportedTargetsForTest(0);
+  return NewCpuDevice(1, CpuPrecision::kBfloat16);
+}
+
+// Those that the processor has, up to AVX2.
+int64_t Avx2Targets() { return hwy::SupportedTargets() & ~(HWY_AVX2 - 1); }
+
 INSTANTIATE_TEST_SUITE_P(Cpu, BackendSuite,
                          testing::Values(Cpu("OneThread", 1, 0), Cpu("TwoThreads", 2, 0),
-                                         Cpu("NarrowestVectors", 1, HWY_STATIC_TARGET)),
+                                         Cpu("Avx2Vectors", 1, Avx2Targets()),
+                                         Cpu("NarrowestVectors", 1, HWY_STATIC_TARGET),
+                                         DeviceUnderTest{"Bfloat16", OpenBfloat16, 4e-2, 0.4}),
                          testing::PrintToStringParamName());
 
 }  // namespace

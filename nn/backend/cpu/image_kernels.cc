@@ -172,7 +172,7 @@ HWY_INLINE void ForEachChannel(const ChannelLayout& layout, const Visit& visit) 
 struct ChannelSums {
   template <typename D>
   HWY_INLINE void operator()(D d, int channel, int64_t at) const {
-    const auto mean = hn::LoadU(d, means + channel);
+    const auto mean = means != nullptr ? hn::LoadU(d, means + channel) : hn::Zero(d);
     auto sum = hn::Zero(d);
     auto products = hn::Zero(d);
     for (int64_t pixel = 0; pixel < layout.pixels; ++pixel, at += layout.block) {

@@ -5,10 +5,12 @@
 namespace halyard::cpu {
 
 void Compiler::Add(const op::Conv& window, const Op& op) {
+  if (SuitsWinograd(window)) return AddWinograd({rows_, window}, /*backward=*/false, op);
   Held(op.out[0], part_) = {dnn_.Conv(rows_, window, CopiesOf(op.in[0]), Plain(op.in[1]), Plain(op.in[2]), TakeRelu())};
 }
 
 void Compiler::Add(const op::ConvInputGradient& window, const Op& op) {
+  if (SuitsWinograd(window)) return AddWinograd(Winograd{rows_, window}.Backward(), /*backward=*/true, op);
   Held(op.out[0], part_) = {dnn_.ConvInputGradient(rows_, window, CopiesOf(op.in[0]), Plain(op.in[1]))};
 }
 
@@ -18,7 +20,11 @@ void Compiler::Add(const op::ConvKernelGradient& window, const Op& op) {
   for (int i = 0; i < 2 && part_.begin > 0 && shares[i].exists(); ++i) {
     shares[i] = steps_.NewBuffer(graph_.tensors[op.out[i]].size * sizeof(float));
   }
-  dnn_.ConvKernelGradient(rows_, window, CopiesOf(op.in[0]), CopiesOf(op.in[1]), shares[0], shares[1]);
+  if (SuitsWinograd(window)) {
+    AddWinogradKernelGradient({rows_, window}, op, shares[0], shares[1]);
+  } else {
+    dnn_.ConvKernelGradient(rows_, window, CopiesOf(op.in[0]), CopiesOf(op.in[1]), shares[0], shares[1]);
+  }
   for (int i = 0; i < 2 && part_.begin > 0 && shares[i].exists(); ++i) {
     steps_.Add({shares[i]}, [share = shares[i], sum = Plain(op.out[i]), size = graph_.tensors[op.out[i]].size](
                                 const Frame& frame) { AddInto(frame[share], frame[sum], size); });

@@ -45,6 +45,7 @@ struct ChannelLayout {
 };
 
 // With u = x - means, writes each channel's sum of u and then of u * u or, given `dy`, of dy and then of dy * u.
+// Null means are zeros.
 void SumChannels(const ChannelLayout& layout, const float* x, const float* dy, const float* means, float* sums);
 
 // `maps` has an array for each field of ChannelMap, in order. `dy` may be null.

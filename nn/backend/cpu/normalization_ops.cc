@@ -51,15 +51,18 @@ class Pass {
     return totals;
   }
 
-  // Rows beyond the batch become zero.
-  void AddMapping(StepList& steps, Place out) const {
-    steps.AddLoop(Uses(out), rows_, rows_ * Width(), [*this, out](const Frame& frame, int64_t begin, int64_t end) {
-      const int64_t filled = std::clamp<int64_t>(frame.batch.examples.size(), begin, end);
-      for (int64_t row = begin; row < filled; ++row) {
-        MapChannels(layout_, frame[x_] + row * Width(), Dy(frame, row), frame[maps_], frame[out] + row * Width());
-      }
-      std::fill(frame[out] + filled * Width(), frame[out] + end * Width(), 0.0F);
-    });
+  // Rows beyond the batch become zero. Each example is finished while it is still in the cache.
+  void AddMapping(StepList& steps, Place out, const PlacedFinish& finish) const {
+    steps.AddLoop({x_, dy_, maps_, out, finish.addend, finish.gate}, rows_, rows_ * Width(),
+                  [*this, out, finish](const Frame& frame, int64_t begin, int64_t end) {
+                    const int64_t filled = std::clamp<int64_t>(frame.batch.examples.size(), begin, end);
+                    for (int64_t row = begin; row < filled; ++row) {
+                      MapChannels(layout_, frame[x_] + row * Width(), Dy(frame, row), frame[maps_],
+                                  frame[out] + row * Width());
+                      if (!finish.finish.DoesNothing()) finish.Apply(frame, 0, out, out, row * Width(), Width());
+                    }
+                    std::fill(frame[out] + filled * Width(), frame[out] + end * Width(), 0.0F);
+                  });
   }
 
   // Sets the maps of a format's padding to zero, which keeps the padding so.
@@ -103,7 +106,7 @@ void Compiler::Add(const op::BatchNorm& norm, const Op& op) {
       pass.SetMap(frame, c, NormalizingMap(moments, norm.epsilon, Or(frame[gamma], c, 1), Or(frame[beta], c, 0)));
     }
   });
-  pass.AddMapping(steps_, NewLike(op.out[0], x));
+  pass.AddMapping(steps_, NewLike(op.out[0], x), TakeFinish(x.format));
 }
 
 void Compiler::Add(const op::BatchNormGradient& norm, const Op& op) {
@@ -130,7 +133,7 @@ void Compiler::Add(const op::BatchNormGradient& norm, const Op& op) {
       if (dbeta.exists()) frame[dbeta][c] = sum;
     }
   });
-  pass.AddMapping(steps_, NewLike(op.out[0], x));
+  pass.AddMapping(steps_, NewLike(op.out[0], x), TakeFinish(x.format));
 }
 
 }  // namespace halyard::cpu

@@ -66,16 +66,46 @@ void AddReorder(StepList& steps, const Desc& from, Place source, const Desc& to,
                               {{DNNL_ARG_FROM, from, source}, {DNNL_ARG_TO, to, target}});
 }
 
-// [m, k] x [k, n] -> [m, n]. Tag::ba marks an operand that is stored transposed.
-void AddProduct(StepList& steps, const Product& size, Place left, Tag left_order, Place right, Tag right_order,
-                Place out, Place bias = {}, bool relu = false) {
-  const Desc a = Floats({size.rows, size.in}, left_order);
-  const Desc b = Floats({size.in, size.out}, right_order);
-  const Desc c = Floats({size.rows, size.out}, Tag::ab);
-  const Desc row = bias.exists() ? Floats({1, size.out}, Tag::ab) : Desc();
-  AddPrimitive<dnnl::matmul>(
-      steps, {{a, b, row, c}, Attributes(relu), Engine()},
-      {{DNNL_ARG_SRC, a, left}, {DNNL_ARG_WEIGHTS, b, right}, {DNNL_ARG_BIAS, row, bias}, {DNNL_ARG_DST, c, out}});
+// An input of a product or a convolution.
+Desc Factor(bool rounds, const Dims& dims, Tag tag) {
+  return {dims, rounds ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32, tag};
+}
+
+Place CopyAs(StepList& steps, const Desc& wanted, const Desc& given, Place place) {
+  if (wanted == given) return place;
+  const Place copy = steps.NewBuffer(wanted.get_size());
+  AddReorder(steps, given, place, wanted, copy);
+  return copy;
+}
+
+// One or more matrices of floats.
+struct Matrices {
+  Dims dims;
+  bool transposed;
+  Place place;
+
+  Tag order() const { return dims.size() == 2 ? (transposed ? Tag::ba : Tag::ab) : (transposed ? Tag::acb : Tag::abc); }
+  Desc desc() const { return Floats(dims, order()); }
+};
+
+// Unless null, `packed` keeps the right operand from one call to the next, in the order that the product prefers.
+void AddProduct(StepList& steps, bool rounds, const Matrices& left, const Matrices& right, Place out, Place bias = {},
+                bool relu = false, Place* packed = nullptr) {
+  Matrices result = {left.dims, false, out};
+  result.dims.back() = right.dims.back();
+  const Desc a = Factor(rounds, left.dims, left.order()), c = result.desc();
+  const Desc row = bias.exists() ? Floats({1, result.dims.back()}, Tag::ab) : Desc();
+  const dnnl::matmul::primitive_desc product(
+      {a, Factor(rounds, right.dims, packed != nullptr ? Tag::any : right.order()), row, c}, Attributes(relu),
+      Engine());
+  const Desc b = product.weights_desc();
+  const Place weights = packed != nullptr && packed->exists() ? *packed : CopyAs(steps, b, right.desc(), right.place);
+  if (packed != nullptr) *packed = weights;
+  AddPrimitive<dnnl::matmul>(steps, product,
+                             {{DNNL_ARG_SRC, a, CopyAs(steps, a, left.desc(), left.place)},
+                              {DNNL_ARG_WEIGHTS, b, weights},
+                              {DNNL_ARG_BIAS, row, bias},
+                              {DNNL_ARG_DST, c, out}});
 }
 
 Format FormatOf(const Desc& image) {
@@ -92,12 +122,14 @@ Dims KernelDims(const Window& w) {
   return dims;
 }
 
+Desc AsResult(const Desc& factor) { return Floats(factor.dims(), Tag::any); }
+
 // A convolution's operands, with their formats left to oneDNN.
 struct Convolution {
-  Convolution(int rows, const Window& w, bool has_bias)
-      : x(Floats({rows, w.in_channels, w.y.in, w.x.in}, Tag::any)),
-        y(Floats({rows, w.out_channels, w.y.out, w.x.out}, Tag::any)),
-        kernel(Floats(KernelDims(w), Tag::any)),
+  Convolution(int rows, const Window& w, bool has_bias, bool rounds)
+      : x(Factor(rounds, {rows, w.in_channels, w.y.in, w.x.in}, Tag::any)),
+        y(Factor(rounds, {rows, w.out_channels, w.y.out, w.x.out}, Tag::any)),
+        kernel(Factor(rounds, KernelDims(w), Tag::any)),
         keras_kernel(Floats(kernel.dims(), w.groups > 1 ? Tag::hwigo : Tag::hwio)),
         bias(has_bias ? Floats({w.out_channels}, Tag::x) : Desc()),
         strides{w.y.stride, w.x.stride},
@@ -105,12 +137,12 @@ struct Convolution {
         after{w.y.pad_after, w.x.pad_after},
         // A fixed rule, not a timing, so that runs are repeatable. Winograd's transforms pay for themselves from two
         // blocks of 16 channels up, given enough 4 x 4 tiles.
-        suits_winograd(w.groups == 1 && w.y.size == 3 && w.x.size == 3 && strides == Dims{1, 1} && w.in_channels > 16 &&
-                       w.out_channels > 16 && std::min(w.y.out, w.x.out) >= 7 &&
+        suits_winograd(!rounds && w.groups == 1 && w.y.size == 3 && w.x.size == 3 && strides == Dims{1, 1} &&
+                       w.in_channels > 16 && w.out_channels > 16 && std::min(w.y.out, w.x.out) >= 7 &&
                        int64_t{rows} * w.y.out * w.x.out >= 1024) {}
 
   dnnl::convolution_forward::primitive_desc Forward(dnnl::algorithm algorithm, bool relu = false) const {
-    return {{dnnl::prop_kind::forward_training, algorithm, x, kernel, bias, y, strides, before, after},
+    return {{dnnl::prop_kind::forward_training, algorithm, x, kernel, bias, AsResult(y), strides, before, after},
             Attributes(relu),
             Engine(),
             /*allow_empty=*/true};
@@ -127,9 +159,7 @@ struct Convolution {
 
   // The kernel is small beside the images, so it is reordered anew in each step.
   Place KernelAs(StepList& steps, const Desc& wanted, Place variable) const {
-    const Place copy = steps.NewBuffer(wanted.get_size());
-    AddReorder(steps, keras_kernel, variable, wanted, copy);
-    return copy;
+    return CopyAs(steps, wanted, keras_kernel, variable);
   }
 
   Desc x, y, kernel, keras_kernel, bias;
@@ -145,6 +175,16 @@ int ChannelBlock(const ImageFormat& format) {
 }
 
 int ChannelsOf(const ImageFormat& format) { return format.desc.dims()[1]; }
+
+Format BlockedFormat(int rows, int height, int width, int channels, int block) {
+  return std::make_shared<ImageFormat>(
+      ImageFormat{Floats({rows, channels, height, width}, block == 16 ? Tag::nChw16c : Tag::nChw8c)});
+}
+
+bool OneDnn::HasBfloat16() {
+  // An instruction set's bits include those of the ones that it extends.
+  return (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core_bf16) == dnnl_cpu_isa_avx512_core_bf16;
+}
 
 absl::Status OneDnn::Guard(absl::FunctionRef<void()> build) {
   try {
@@ -170,27 +210,30 @@ Stored OneDnn::In(const Format& format, Copies& tensor) {
 }
 
 void OneDnn::Dense(const Product& product, Place x, Place kernel, Place bias, bool relu, Place y) {
-  AddProduct(steps_, product, x, Tag::ab, kernel, Tag::ab, y, bias, relu);
+  AddProduct(steps_, rounds_, {{product.rows, product.in}, false, x}, {{product.in, product.out}, false, kernel}, y,
+             bias, relu);
 }
 
 void OneDnn::DenseInputGradient(const Product& product, Place dy, Place kernel, Place dx) {
-  AddProduct(steps_, {product.rows, product.out, product.in}, dy, Tag::ab, kernel, Tag::ba, dx);
+  AddProduct(steps_, rounds_, {{product.rows, product.out}, false, dy}, {{product.out, product.in}, true, kernel}, dx);
 }
 
 void OneDnn::DenseKernelGradient(const Product& product, Place x, Place dy, Place dkernel) {
-  AddProduct(steps_, {product.in, product.rows, product.out}, x, Tag::ba, dy, Tag::ab, dkernel);
+  AddProduct(steps_, rounds_, {{product.in, product.rows}, true, x}, {{product.rows, product.out}, false, dy}, dkernel);
 }
 
-void OneDnn::Products(const op::Products& size, Place left, Place right, Place out) {
-  const Desc a = Floats({size.count, size.rows, size.in}, size.transpose_a ? Tag::acb : Tag::abc);
-  const Desc b = Floats({size.count, size.in, size.out}, size.transpose_b ? Tag::acb : Tag::abc);
-  const Desc c = Floats({size.count, size.rows, size.out}, Tag::abc);
-  AddPrimitive<dnnl::matmul>(steps_, {{a, b, c}, Attributes(), Engine()},
-                             {{DNNL_ARG_SRC, a, left}, {DNNL_ARG_WEIGHTS, b, right}, {DNNL_ARG_DST, c, out}});
+void OneDnn::RecurrentProduct(const Product& product, Place x, Place kernel, bool transposed, Place y) {
+  AddProduct(steps_, rounds_, {{product.rows, product.in}, false, x}, {{product.in, product.out}, transposed, kernel},
+             y, {}, false, &packed_[{kernel.at, transposed}]);
+}
+
+void OneDnn::Products(const op::Products& products, Place a, Place b, Place c) {
+  AddProduct(steps_, rounds_, {{products.count, products.rows, products.in}, products.transpose_a, a},
+             {{products.count, products.in, products.out}, products.transpose_b, b}, c);
 }
 
 Stored OneDnn::Conv(int rows, const Window& window, Copies& x, Place kernel, Place bias, bool relu) {
-  const Convolution c(rows, window, bias.exists());
+  const Convolution c(rows, window, bias.exists(), rounds_);
   const auto chosen = c.Choose([&](dnnl::algorithm algorithm) { return c.Forward(algorithm, relu); });
   Stored y = NewImage(steps_, chosen.dst_desc());
   AddPrimitive<dnnl::convolution_forward>(
@@ -203,11 +246,11 @@ Stored OneDnn::Conv(int rows, const Window& window, Copies& x, Place kernel, Pla
 }
 
 Stored OneDnn::ConvInputGradient(int rows, const Window& window, Copies& dy, Place kernel) {
-  const Convolution c(rows, window, false);
+  const Convolution c(rows, window, false, rounds_);
   const auto chosen = c.Choose([&](dnnl::algorithm algorithm) {
     return dnnl::convolution_backward_data::primitive_desc(
-        {algorithm, c.x, c.kernel, c.y, c.strides, c.before, c.after}, Attributes(), Engine(), c.Forward(algorithm),
-        true);
+        {algorithm, AsResult(c.x), c.kernel, c.y, c.strides, c.before, c.after}, Attributes(), Engine(),
+        c.Forward(algorithm), true);
   });
   Stored dx = NewImage(steps_, chosen.diff_src_desc());
   AddPrimitive<dnnl::convolution_backward_data>(
@@ -219,10 +262,10 @@ Stored OneDnn::ConvInputGradient(int rows, const Window& window, Copies& dy, Pla
 }
 
 void OneDnn::ConvKernelGradient(int rows, const Window& window, Copies& x, Copies& dy, Place dkernel, Place dbias) {
-  const Convolution c(rows, window, dbias.exists());
+  const Convolution c(rows, window, dbias.exists(), rounds_);
   const auto chosen = c.Choose([&](dnnl::algorithm algorithm) {
     return dnnl::convolution_backward_weights::primitive_desc(
-        {algorithm, c.x, c.kernel, c.bias, c.y, c.strides, c.before, c.after}, Attributes(), Engine(),
+        {algorithm, c.x, AsResult(c.kernel), c.bias, c.y, c.strides, c.before, c.after}, Attributes(), Engine(),
         c.Forward(algorithm), true);
   });
   const Place blocked = steps_.NewBuffer(chosen.diff_weights_desc().get_size());

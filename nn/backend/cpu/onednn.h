@@ -1,9 +1,12 @@
 // Matrix products and convolutions. This is the only code that knows oneDNN's interface.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <tuple>
 #include <vector>
 
+#include "nn/backend/cpu/precision.h"
 #include "nn/backend/cpu/step_list.h"
 
 namespace halyard::cpu {
@@ -26,13 +29,18 @@ int ChannelBlock(const ImageFormat& format);
 
 int ChannelsOf(const ImageFormat& format);
 
+// The format of that kind with blocks of 8 or 16 channels.
+Format BlockedFormat(int rows, int height, int width, int channels, int block);
+
 // A tensor and the copies of it in other formats that steps have needed so far. The first is the original.
 using Copies = std::vector<Stored>;
 
 // Adds steps to a list. Its methods throw what oneDNN throws; Guard turns that into a status.
 class OneDnn {
  public:
-  explicit OneDnn(StepList& steps) : steps_(steps) {}
+  OneDnn(StepList& steps, CpuPrecision precision) : steps_(steps), rounds_(precision == CpuPrecision::kBfloat16) {}
+
+  static bool HasBfloat16();
 
   static absl::Status Guard(absl::FunctionRef<void()> build);
 
@@ -43,6 +51,9 @@ class OneDnn {
   void DenseInputGradient(const Product& product, Place dy, Place kernel, Place dx);
   void DenseKernelGradient(const Product& product, Place x, Place dy, Place dkernel);
 
+  // For a kernel that serves many steps of one run: it is put in the order that suits the product just once.
+  // `transposed` multiplies by its transpose, and the product's size is that of what is then computed.
+  void RecurrentProduct(const Product& product, Place x, Place kernel, bool transposed, Place y);
   void Products(const op::Products& products, Place a, Place b, Place c);
 
   // The first two return a new tensor in the format that suits them.
@@ -52,6 +63,9 @@ class OneDnn {
 
  private:
   StepList& steps_;
+  const bool rounds_;
+  // Recurrent kernels in their products' orders, by position and transposition.
+  std::map<std::pair<int64_t, bool>, Place> packed_;
 };
 
 }  // namespace halyard::cpu

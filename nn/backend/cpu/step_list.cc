@@ -40,6 +40,9 @@ void StepList::AddLoop(const std::vector<Place>& uses, int64_t count, int64_t fl
 
 absl::Status StepList::Allocate() {
   ASSIGN_OR_RETURN(arena_, Mapping::Allocate(plan_.Place()));
+  // Its pages come now, so that the first step is as quick as the others.
+  constexpr int64_t kSmallestPage = 4096;
+  for (int64_t at = 0; at < arena_.bytes(); at += kSmallestPage) *arena_.data(at) = {};
   return absl::OkStatus();
 }
 

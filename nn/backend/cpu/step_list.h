@@ -44,6 +44,8 @@ class StepList : public Program {
  public:
   explicit StepList(int threads) : threads_(threads) {}
 
+  int threads() const { return threads_; }
+
   Place NewBuffer(int64_t bytes) { return {Storage::kActivation, plan_.Add(bytes)}; }
 
   // `uses` must name every buffer that the step touches.
