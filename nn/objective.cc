@@ -42,9 +42,10 @@ absl::Status CheckShapes(const Objective& objective, const Value& output, int64_
     return BadInput("it needs one class number for each example, but the labels have ", label_width,
                     " values each; use categorical_crossentropy");
   }
-  return BadInput("the model has ", Count(objective.width, "output"), ", but the labels have ",
-                  Count(label_width, "value"), " each",
-                  label_width == 1 ? "; for class numbers use sparse_categorical_crossentropy" : "");
+  return BadInput(
+      "the model has ", Count(objective.width, "output"), ", but the labels have ", Count(label_width, "value"),
+      " each",
+      label_width == 1 ? "; for class numbers use sparse_categorical_crossentropy, or data.label.one_hot" : "");
 }
 
 // Cross-entropy is computed from logits, so a final softmax or sigmoid is looked through.
