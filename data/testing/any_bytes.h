@@ -1,17 +1,18 @@
-// What must hold of a reader whatever its file holds. The fuzzers and the tests of damaged files share it.
 #pragma once
 
-#include "base/status.h"
+#include "absl/strings/string_view.h"
 
 namespace halyard {
 
-enum class Parser { kCsv, kTfRecord, kTfExample, kNpy, kIdx, kCifar10, kImage };
+// The body of each reader's fuzzer. It loads `bytes` as the file FILE of `source`, with bad records allowed, and
+// expects bad input or sound examples: every value finite and every id in range. `more` is the rest of the `data`
+// section, each field with a comma before it. Returns whether there were examples.
+bool LoadsSoundly(absl::string_view bytes, absl::string_view source, absl::string_view more = "");
 
-// Loads `bytes` as a job's data, with bad records allowed. The result is OK if they give sound examples, bad input if
-// they are refused, and any other error if there is a bug: a value that is not finite, or an id out of range.
-absl::Status LoadAnyBytes(Parser parser, absl::string_view bytes);
-
-// The body of a fuzzer. It aborts on a bug.
-int FuzzParser(Parser parser, const uint8_t* bytes, size_t size);
+// A numeric input of column "n", a categorical one of "c" and a text of "t", for a list of inputs.
+inline constexpr char kInputsOfEachKind[] = R"(
+    {"name": "n", "numeric": {"columns": ["n"], "standardize": true, "missing": "mean"}},
+    {"name": "c", "categorical": {"columns": ["c"]}},
+    {"name": "t", "text": {"column": "t", "length": 4}})";
 
 }  // namespace halyard
