@@ -1,4 +1,5 @@
-// The files that users start from, on the real Fashion-MNIST.
+// The files that users start from, on the real Fashion-MNIST or on stand-ins for data that users fetch.
+#include "data/testing/writers.h"
 #include "tests/harness.h"
 
 namespace halyard {
@@ -30,6 +31,53 @@ TEST_F(Examples, TheMainJobTunesOnAShortBudget) {
                  {"training.epochs=0.3", "tune.max_trials=4", "tune.scheduler.successive_halving.min_epochs=0.1"});
   EXPECT_GT(result["metrics"]["val_accuracy"], 0.8);
   EXPECT_EQ(ReadJson("out1/roles.json").size(), 5);
+}
+
+TEST_F(Examples, TheTableLearns) {
+  EXPECT_GT(RunExample("--job=", "examples/table.json", {})["metrics"]["val_auc"], 0.85);
+}
+
+TEST_F(Examples, TheRnnHasItsHiddenSizeTuned) {
+  const Json result = RunExample("--job=", "examples/rnn_study.json",
+                                 {"training.epochs=0.4", "tune.scheduler.successive_halving.min_epochs=0.1"});
+  EXPECT_EQ(result["trials"].size(), 4);
+  EXPECT_GE(result["best"]["parameters"]["model.layers.rows.lstm.units"], 32);
+  EXPECT_GT(result["metrics"]["val_accuracy"], 0.65);
+}
+
+TEST_F(Examples, TheImageFolderLearns) {
+  for (int i = 0; i < 60; ++i) {
+    std::vector<uint8_t> colour(3, 20 + i);
+    for (int bit = 0; bit < 3; ++bit) colour[bit] += 150 * (i % 5 >> bit & 1);
+    WriteTestFile(folder_ / absl::StrCat("datasets/flower_photos/kind", i % 5, "/", i, ".jpg"),
+                  Jpeg(PlainImage({50 + i, 160 - i}, colour)));
+  }
+  const Json result = RunExample("--job=", "examples/image_folder.json", {});
+  EXPECT_EQ(result["validation_examples"], 12);
+  EXPECT_GT(result["metrics"]["val_accuracy"], 0.9);
+}
+
+TEST_F(Examples, ResNet44TrainsAlikeOnCifarsBinaryFilesAndOnTfRecords) {
+  std::string records;
+  for (const std::string name : {"test_batch", "data_batch_1", "data_batch_2"}) {
+    std::string batch;
+    for (int label = 0; label < 10; ++label) {
+      std::string planes(3 * 32 * 32, '\0');
+      for (size_t i = 0; i < planes.size(); ++i) planes[i] = static_cast<char>(i * i / (label + name.back()));
+      batch += static_cast<char>(label) + planes;
+      if (name != "test_batch")
+        records += TfRecord(TfExample({{"features", BytesFeature({planes})}, {"label", IntFeature({label})}}));
+    }
+    WriteTestFile(folder_ / ("datasets/cifar-10-batches-bin/" + name + ".bin"), batch);
+  }
+  WriteTestFile(folder_ / "train.tfrecord", records);
+  const Json result = RunExample("--job=", "examples/cifar10_resnet44.json", {"training.epochs=2"});
+  EXPECT_EQ(result["examples"], 2 * 18);
+  EXPECT_TRUE(result["metrics"].contains("test_accuracy"));
+  RunExample("--job=", "examples/cifar10_resnet44.json",
+             {"training.epochs=2", R"(data.train={"tfrecord": {"files": "train.tfrecord"}})", "data.test=null",
+              R"(data.inputs=[{"array": {"shape": [3, 32, 32], "type": "uint8", "layout": "channels_first"}}])"});
+  EXPECT_TRUE(Identical("out1", "out2"));
 }
 
 TEST_F(Examples, TheBenchmarksRun) {

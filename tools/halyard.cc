@@ -2,7 +2,10 @@
 #include "base/text.h"
 #include "host/roles.h"
 #include "rpc/credential.h"
+#include "tools/check_command.h"
 #include "tools/checkpoint_commands.h"
+#include "tools/evaluate_command.h"
+#include "tools/predict_command.h"
 
 namespace halyard {
 namespace {
@@ -10,6 +13,9 @@ namespace {
 constexpr char kHelp[] = R"(usage: halyard COMMAND [--help]
 
   run                  train or tune a job, here or as the role that TF_CONFIG names
+  check                validate a job and print its layers, shards and memory
+  predict              write a trained model's predictions for a table or images
+  evaluate             print a trained model's loss and metrics on labelled data
   chief, ps, worker    one role of a cluster
   ckpt                 list, show, verify, diff or export checkpoints
   credential new       create the file that admits a cluster's roles
@@ -34,14 +40,18 @@ absl::Status NewCredential(const Words& words) {
 
 int Main(const std::string& command, const Words& words) {
   if (command == "run") return RunCommand(words);
+  if (command == "check") return CheckCommand(words);
+  if (command == "predict") return PredictCommand(words);
+  if (command == "evaluate") return EvaluateCommand(words);
   if (command == "chief") return ChiefCommand(words);
   if (command == "ps") return HostCommand(Role::kPs, words);
   if (command == "worker") return HostCommand(Role::kWorker, words);
   if (command == "ckpt") return CheckpointCommand(words);
   if (command == "credential") return AsksForHelp(words) ? Help(kCredentialHelp) : Conclude(NewCredential(words));
   if (command == "help" || AsksForHelp({command})) return Help(kHelp);
-  return Conclude(BadInput("unknown command \"", command, "\"; ",
-                           SpellingHint(command, {"run", "chief", "ps", "worker", "ckpt", "credential"})));
+  return Conclude(BadInput(
+      "unknown command \"", command, "\"; ",
+      SpellingHint(command, {"run", "check", "predict", "evaluate", "chief", "ps", "worker", "ckpt", "credential"})));
 }
 
 }  // namespace

@@ -1,0 +1,59 @@
+#include "tools/csv_output.h"
+
+#include <charconv>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "data/unicode.h"
+
+namespace halyard {
+namespace {
+
+bool LooksLikeAFormula(absl::string_view text) {
+  text = absl::StripLeadingAsciiWhitespace(text);
+  if (text.empty() || !absl::StrContains("=+-@", text[0])) return false;
+  const ParsedNumber::Kind kind = ParseNumber(text, {}).kind;
+  return kind != ParsedNumber::kNumber && kind != ParsedNumber::kAmbiguous;
+}
+
+template <typename T>
+void AppendDigits(T number, std::string& row) {
+  char digits[32];
+  row.append(digits, std::to_chars(digits, std::end(digits), number).ptr);
+}
+
+}  // namespace
+
+void AppendTextCell(absl::string_view text, std::string& row) {
+  if (!IsUtf8(text)) return AppendTextCell(absl::CHexEscape(text), row);
+  const absl::string_view guard = LooksLikeAFormula(text) ? "'" : "";
+  // Where lists are separated by semicolons or tabs, a spreadsheet would start a new cell at those too.
+  const auto splits = [](char c) { return c == ',' || c == '"' || c == ';' || absl::ascii_iscntrl(c); };
+  if (std::any_of(text.begin(), text.end(), splits)) {
+    absl::StrAppend(&row, "\"", guard, absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\",");
+  } else {
+    absl::StrAppend(&row, guard, text, ",");
+  }
+}
+
+void AppendNumberCell(float number, std::string& row) {
+  AppendDigits(number, row);
+  row += ',';
+}
+
+void AppendFieldCell(const Field& field, std::string& row) {
+  if (field.kind == Field::kBytes && field.count > 1) {
+    return AppendTextCell(absl::StrCat(field.bytes, " (and ", field.count - 1, " more)"), row);
+  }
+  if (field.kind != Field::kNumbers) return AppendTextCell(field.bytes, row);
+  std::string list;
+  ForEachNumber(field.type, field.bytes, [&](int64_t i, auto number) {
+    if (i > 0) list += ' ';
+    AppendDigits(number, list);
+  });
+  AppendTextCell(list, row);
+}
+
+}  // namespace halyard

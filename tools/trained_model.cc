@@ -1,0 +1,127 @@
+#include "tools/trained_model.h"
+
+#include <numeric>
+
+#include "base/machine.h"
+#include "chief/checkpoint_choice.h"
+#include "chief/sizing.h"
+#include "job/data_spec.h"
+#include "job/job.h"
+#include "nn/backend/cpu/cpu_device.h"
+#include "nn/metrics.h"
+
+namespace halyard {
+namespace {
+
+absl::StatusOr<Mapping> ReadVariables(const Checkpoint& checkpoint, const Layout& layout) {
+  const Variables& saved = checkpoint.manifest().variables();
+  const auto same = [](const proto::Variable& a, const proto::Variable& b) {
+    return a.name() == b.name() && std::ranges::equal(a.shape(), b.shape());
+  };
+  ASSIGN_OR_RETURN(Mapping values, Mapping::Allocate(Range{0, layout.size()}.bytes()));
+  for (int i = 0; i < layout.variables().size(); ++i) {
+    const proto::Variable& variable = layout.variables()[i];
+    const auto found = std::ranges::find_if(saved, std::bind_front(same, variable));
+    if (found == saved.end() || saved.size() != layout.variables().size()) {
+      return BadInput(checkpoint.folder().string(), " does not hold the variables of the model in its job.json");
+    }
+    float* next = values.data<float>() + layout.range(i).begin;
+    RETURN_IF_ERROR(checkpoint.Read(found - saved.begin(), /*plane=*/0, [&](Range, std::span<const float> piece) {
+      next = std::ranges::copy(piece, next).out;
+      return absl::OkStatus();
+    }));
+  }
+  return values;
+}
+
+int ThreadsFor(const Model& model) {
+  proto::Job alone;
+  alone.mutable_topology()->set_workers(1);
+  proto::Hello here;
+  here.set_cores(UsableCores());
+  return ThreadsPerReplica(alone, {here}, model.Flops());
+}
+
+// Makes an input take image files of any size, also if it was trained on arrays of pixels.
+absl::Status TakeImageFiles(proto::PreparedInput& input) {
+  const Shape shape(input.shape().begin(), input.shape().end());
+  const proto::ArrayInput& array = input.spec().array();
+  const int64_t channels = shape.size() == 2 ? 1 : shape.back();
+  const bool holds_pixels = input.spec().has_array() && array.type() == proto::ArrayInput::uint8 &&
+                            !array.has_id_count() && (shape.size() == 2 || shape.size() == 3) &&
+                            (channels == 1 || channels == 3);
+  if (!holds_pixels && !input.spec().has_image()) {
+    return BadInput("the model was not trained on images, or on arrays of pixels from 0 to 255");
+  }
+  proto::ImageInput& image = *input.mutable_spec()->mutable_image();
+  image.mutable_size()->Assign(shape.begin(), shape.begin() + 2);
+  image.set_channels(channels);
+  if (shape.size() == 2) input.add_shape(1);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<TrainedModel>> TrainedModel::Open(const Arguments& arguments, Pass pass) {
+  const Path path = Resolve(CallerFolder(), arguments.rest()[0]);
+  if (IsCheckpoint(path) && arguments.Has("checkpoint")) {
+    return BadInput("--checkpoint picks from a job folder, but ", path.string(), " is one checkpoint");
+  }
+  ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenChosenCheckpoint(path, arguments.Text("checkpoint")));
+  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(path));
+  std::unique_ptr<TrainedModel> trained(new TrainedModel);
+  trained->pass_ = pass;
+  ASSIGN_OR_RETURN(trained->job_, LoadJob(job_folder / "job.json"));
+  trained->preparation_ = checkpoint.manifest().preparation();
+  trained->checkpoint_folder_ = checkpoint.folder();
+  trained->step_ = checkpoint.manifest().progress().step();
+  RETURN_IF_ERROR(In(checkpoint.folder().string(), trained->Compile()));
+  ASSIGN_OR_RETURN(trained->variables_, ReadVariables(checkpoint, trained->model_.layout));
+  return trained;
+}
+
+absl::Status TrainedModel::Compile() {
+  ASSIGN_OR_RETURN(const Preprocessor preprocessor, Preprocessor::Restore(preparation_, /*with_labels=*/true));
+  batch_ = preprocessor.form();
+  ASSIGN_OR_RETURN(model_, BuildModel(job_.model(), batch_, kBatchRows, pass_));
+  ASSIGN_OR_RETURN(features_, Mapping::Allocate(kBatchRows * batch_.row_bytes));
+  labels_.resize(kBatchRows * batch_.label_width);
+  outputs_.resize(int64_t{kBatchRows} * model_.outputs);
+  rows_.resize(kBatchRows);
+  std::iota(rows_.begin(), rows_.end(), 0);
+  score_ = Score(ScoreSize(job_.model()));
+  batch_.count = kBatchRows;
+  batch_.features = features_.data();
+  batch_.labels = labels_.data();
+  batch_.changes = true;
+  device_ = NewCpuDevice(ThreadsFor(model_));
+  ASSIGN_OR_RETURN(program_, device_->Compile(model_.graph, batch_));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Preprocessor> TrainedModel::PreprocessorFor(const proto::Source& source) const {
+  proto::Preparation bound = preparation_;
+  if (!NamesItsColumns(source) && NamesItsColumns(job_.data().train())) {
+    if (bound.label().has_column()) bound.mutable_label()->set_column(kLabelColumn);
+    proto::InputSpec& spec = *bound.mutable_inputs(0)->mutable_spec();
+    if (spec.has_image()) spec.mutable_image()->set_column(kFeaturesColumn);
+    if (spec.has_array()) spec.mutable_array()->set_column(kFeaturesColumn);
+  }
+  if (source.has_images()) RETURN_IF_ERROR(TakeImageFiles(*bound.mutable_inputs(0)));
+  return Preprocessor::Restore(bound, /*with_labels=*/pass_ == Pass::kEvaluation);
+}
+
+void TrainedModel::Add(absl::string_view features, std::span<const float> labels) {
+  std::ranges::copy(features, features_.data<char>(filled_ * batch_.row_bytes));
+  std::ranges::copy(labels, labels_.begin() + filled_ * batch_.label_width);
+  ++filled_;
+}
+
+absl::StatusOr<std::span<float>> TrainedModel::Run() {
+  const int rows = std::exchange(filled_, 0);
+  const Batch batch = {.examples = std::span(rows_).first(rows), .outputs = outputs_.data()};
+  if (rows > 0) RETURN_IF_ERROR(program_->Run(batch, variables_.data<float>(), nullptr, [](int64_t) {}, score_));
+  return std::span(outputs_).first(int64_t{rows} * model_.outputs);
+}
+
+}  // namespace halyard
