@@ -16,6 +16,7 @@
 #include <mutex>
 
 #include "absl/strings/match.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 
 namespace halyard {
@@ -60,6 +61,8 @@ void SetUpGrpc() {
         failed_handshakes += absl::StrContains(line->message, "Handshake failed with fatal");
       });
     }
+    // Debian's Abseil keeps a graph of every lock's order by default, under one global lock.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc_init();  // Never undone, which spares each stream's end a shutdown of the library.
   });
 }
@@ -293,3 +296,11 @@ absl::StatusOr<std::unique_ptr<StreamServer>> StreamServer::Start(const Address&
 }
 
 }  // namespace halyard
+
+#ifdef __SANITIZE_THREAD__
+// The system's gRPC is not instrumented, so ThreadSanitizer sees its system calls but not its locks.
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:libgrpc.so\ncalled_from_lib:libgrpc.so\ncalled_from_lib:libgrpc++.so\ncalled_from_lib:libgpr.so\n"
+         "called_from_lib:libssl.so\ncalled_from_lib:libcrypto.so\n";
+}
+#endif
