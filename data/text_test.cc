@@ -44,11 +44,13 @@ TEST(NumberText, NothingElseIsANumber) {
 }
 
 TEST(Tokens, FollowTheRules) {
-  const auto tokens = [](absl::string_view text, TokenRules rules) {
-    Names found;
-    ForEachToken(text, rules, [&](absl::string_view token) { return found.emplace_back(token) != "stop"; });
-    return found;
+  const auto tokens = [](absl::string_view text, Tokenizer::Rules rules) {
+    Tokenizer tokenizer(rules);
+    const std::vector<absl::string_view>& found = tokenizer.Split(text, 5);
+    return Names(found.begin(), found.end());
   };
+  const std::string longest(3000, 'x');
+  EXPECT_EQ(tokens(std::string(255, ' ') + "ab " + longest + "É", {}), (Names{"ab", longest + "é"}));
   EXPECT_EQ(tokens(" Don't  go,\tÉMILE\u00a0— E\u0301mile’s! stop here", {}),
             (Names{"dont", "go", "émile", "émiles", "stop"}));
   EXPECT_EQ(tokens("A, b", {.lowercase = false, .strip_punctuation = false}), (Names{"A,", "b"}));

@@ -107,21 +107,54 @@ std::string FoldedName(absl::string_view name) {
   return folded;
 }
 
-void ForEachToken(absl::string_view text, const TokenRules& rules, absl::FunctionRef<bool(absl::string_view)> visit) {
+Tokenizer::Tokenizer(Rules rules) : rules_(rules) {
+  for (size_t c = 0; c < ascii_.size(); ++c) ascii_[c] = TreatmentOf(c);
+}
+
+Tokenizer::Treatment Tokenizer::TreatmentOf(int32_t character) const {
+  if (rules_.strip_punctuation && IsPunctuation(character)) return {character, false, false};
+  if (!rules_.characters && IsSpace(character)) return {character, false, true};
+  return {rules_.lowercase ? Lowercase(character) : character, true, rules_.characters};
+}
+
+const std::vector<absl::string_view>& Tokenizer::Split(absl::string_view text, size_t most) {
+  constexpr size_t kPieceBytes = 256;
+  constexpr size_t kLongestCharacter = 4;
   std::string normalized;
   if (!IsAscii(text)) text = normalized = Normalized(text);
-  std::string token;
-  while (!text.empty()) {
-    const int32_t character = TakeCharacter(text);
-    if (rules.strip_punctuation && IsPunctuation(character)) continue;
-    const bool ends_word = !rules.characters && IsSpace(character);
-    if (!ends_word) Append(rules.lowercase ? Lowercase(character) : character, token);
-    if ((ends_word || rules.characters) && !token.empty()) {
-      if (!visit(token)) return;
-      token.clear();
+  size_t length = 0;
+  size_t count = 0;
+  while (!text.empty() && count < most) {
+    if (joined_.size() < length + kPieceBytes * kLongestCharacter)
+      joined_.resize(2 * (length + kPieceBytes * kLongestCharacter));
+    if (ends_.size() < count + kPieceBytes + 1) ends_.resize(2 * (count + kPieceBytes));
+    char* const joined = joined_.data();
+    uint32_t* const ends = ends_.data();
+    size_t last_end = count == 0 ? 0 : ends[count - 1];
+    for (size_t i = 0; i < kPieceBytes && !text.empty(); ++i) {
+      Treatment treatment;
+      if (const auto byte = static_cast<uint8_t>(text[0]); byte < ascii_.size()) {
+        text.remove_prefix(1);
+        treatment = ascii_[byte];
+        joined[length] = treatment.written;
+        length += treatment.kept;
+      } else {
+        treatment = TreatmentOf(TakeCharacter(text));
+        if (treatment.kept)
+          length += utf8proc_encode_char(treatment.written, reinterpret_cast<uint8_t*>(joined + length));
+      }
+      // With no branch, since where a word ends cannot be predicted.
+      const bool ends_token = treatment.ends_token & (length > last_end);
+      ends[count] = length;
+      count += ends_token;
+      last_end = ends_token ? length : last_end;
     }
+    if (text.empty() && length > last_end) ends[count++] = length;
   }
-  if (!token.empty()) visit(token);
+  tokens_.resize(std::min(count, most));
+  for (size_t i = 0, begin = 0; i < tokens_.size(); begin = ends_[i++])
+    tokens_[i] = {&joined_[begin], ends_[i] - begin};
+  return tokens_;
 }
 
 std::string Quoted(absl::string_view bytes) {

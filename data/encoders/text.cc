@@ -51,22 +51,21 @@ class TextEncoder : public InputEncoder {
   absl::Status EncodeText(const Field& field, std::span<int32_t> ids) {
     ASSIGN_OR_RETURN(const absl::string_view text, TextOf(field, room_));
     if (field.kind != Field::kCell && !IsUtf8(text)) return BadRecord(Quoted(text), " is not UTF-8 text");
-    absl::Status status;
     auto next = ids.begin();
-    ForEachToken(text, rules_, [&](absl::string_view token) {
-      const absl::StatusOr<int32_t> id = vocabulary_.IdOf(token);
-      if (!id.ok()) status = id.status();
-      *next++ = 1 + id.value_or(0);
-      return id.ok() && next != ids.end();
-    });
+    for (const absl::string_view token : tokenizer_.Split(text, ids.size())) {
+      int32_t id = vocabulary_.Find(token);
+      if (id == 0) {
+        ASSIGN_OR_RETURN(id, vocabulary_.IdOf(token));
+      }
+      *next++ = 1 + id;
+    }
     std::fill(next, ids.end(), 0);
-    return status;
+    return absl::OkStatus();
   }
 
   const proto::TextInput& spec_ = prepared_.spec().text();
   const size_t length_ = spec_.length();
-  const TokenRules rules_ = {spec_.split() == proto::TextInput::characters, spec_.lowercase(),
-                             spec_.strip_punctuation()};
+  Tokenizer tokenizer_{{spec_.split() == proto::TextInput::characters, spec_.lowercase(), spec_.strip_punctuation()}};
   Vocabulary vocabulary_{spec_.hash_buckets()};
   std::string room_;
 };

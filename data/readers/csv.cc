@@ -12,8 +12,16 @@ namespace {
 
 constexpr int64_t kMaxRowBytes = 4 << 20;
 constexpr absl::string_view kByteOrderMark = "\xef\xbb\xbf";
-constexpr char kNotUtf8[] =
-    R"(it is not UTF-8 text; save the file as UTF-8, or set the source's "encoding", such as "windows-1252")";
+
+absl::Status CheckText(absl::string_view text) {
+  if (absl::StrContains(text, '\0')) {
+    return BadRecord(
+        R"(it holds a NUL byte, so the file is damaged, binary or UTF-16; for that, set "encoding" to "UTF-16LE")");
+  }
+  if (IsUtf8(text)) return absl::OkStatus();
+  return BadRecord(
+      R"(it is not UTF-8 text; save the file as UTF-8, or set the source's "encoding", such as "windows-1252")");
+}
 
 absl::StatusOr<InputFile> OpenAsUtf8(const Path& path, std::string encoding) {
   ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
@@ -28,7 +36,6 @@ absl::StatusOr<InputFile> OpenAsUtf8(const Path& path, std::string encoding) {
     ASSIGN_OR_RETURN(file, InputFile::Transcode(std::move(file), encoding));
     ASSIGN_OR_RETURN(start, file.Peek(512));
   }
-  if (absl::StrContains(start.substr(0, 512), '\0')) return BadInput(file.name(), ": ", kNotUtf8);
   if (absl::StartsWith(start, kByteOrderMark)) file.Skip(kByteOrderMark.size());
   return file;
 }
@@ -37,7 +44,7 @@ class CsvReader : public RecordReader {
  public:
   explicit CsvReader(InputFile file) : file_(std::move(file)) {}
 
-  absl::Status Start(proto::TableSource spec, const ColumnHints& hints) {
+  absl::Status Start(proto::TableSource spec, char usual_delimiter, const ColumnHints& hints) {
     while (lines_read_ < spec.skip_lines()) RETURN_IF_ERROR(SkipLine());
     ASSIGN_OR_RETURN(absl::string_view start, file_.Peek(kMaxRowBytes));
     // Excel's way to state the delimiter.
@@ -49,10 +56,9 @@ class CsvReader : public RecordReader {
     const bool is_all = start.size() < kMaxRowBytes;
     if (is_all && absl::StripAsciiWhitespace(start).empty()) return BadInput(Name(), " is empty");
     if (FirstLineBytes(start, is_all) < 0) return TooLong();
-    absl::StatusOr<CsvLayout> layout = FindCsvLayout(start, is_all, lines_read_, spec, hints);
-    if (!IsUtf8(start.substr(0, layout.ok() ? layout->bytes_before_rows : FirstLineBytes(start, is_all)))) {
-      return BadInput(Name(), ": ", kNotUtf8);
-    }
+    absl::StatusOr<CsvLayout> layout = FindCsvLayout(start, is_all, lines_read_, spec, usual_delimiter, hints);
+    const int64_t top = layout.ok() ? layout->bytes_before_rows : FirstLineBytes(start, is_all);
+    RETURN_IF_ERROR(In(Name(), AsBadInput(CheckText(start.substr(0, top)))));
     ASSIGN_OR_RETURN(layout_, In(Name(), std::move(layout)));
     splitter_ = CsvSplitter(layout_.delimiter, spec.quotes());
     file_.Skip(layout_.bytes_before_rows);
@@ -79,13 +85,13 @@ class CsvReader : public RecordReader {
       if (text.empty()) return false;
     } while (outcome == CsvSplitter::Outcome::kRow && (splitter_.IsBlank() || RepeatsTheHeader()));
     ++records_;
+    RETURN_IF_ERROR(CheckText(text));
     if (outcome != CsvSplitter::Outcome::kRow) {
       return BadRecord(outcome == CsvSplitter::Outcome::kUnclosedQuote
                            ? "a quote is never closed"
                            : "a quoted field goes on after its closing quote",
                        R"(; write a quote inside a field as "", or set the source's "quotes" to false)");
     }
-    if (!IsUtf8(text)) return BadRecord(kNotUtf8);
     if (!layout_.Fits(cells)) {
       return BadRecord("it has ", Count(cells.size(), "field"), ", but ",
                        layout_.has_header ? "the header" : "data.columns", " has ", layout_.columns.size());
@@ -152,12 +158,12 @@ class CsvReader : public RecordReader {
 ReaderOpeners ListTables(const proto::Source& source) {
   proto::TableSource spec = source.has_csv() ? source.csv() : source.tsv();
   const google::protobuf::RepeatedPtrField<std::string> files = std::move(*spec.mutable_files());
-  if (source.has_tsv() && !spec.has_delimiter()) spec.set_delimiter("\t");
+  const char usual_delimiter = source.has_tsv() ? '\t' : ',';
   return OneForEachFile(
-      files, [spec](const Path& path, const ColumnHints& hints) -> absl::StatusOr<std::unique_ptr<RecordReader>> {
+      files, [=](const Path& path, const ColumnHints& hints) -> absl::StatusOr<std::unique_ptr<RecordReader>> {
         ASSIGN_OR_RETURN(InputFile file, OpenAsUtf8(path, spec.encoding()));
         auto reader = std::make_unique<CsvReader>(std::move(file));
-        RETURN_IF_ERROR(reader->Start(spec, hints));
+        RETURN_IF_ERROR(reader->Start(spec, usual_delimiter, hints));
         return reader;
       });
 }

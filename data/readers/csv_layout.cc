@@ -35,6 +35,7 @@ struct Sample {
   bool is_all;
   int64_t lines_before;
   bool quotes;
+  char usual_delimiter;
 
   // Leaves out blank and malformed rows.
   std::vector<SampleRow> Rows(char delimiter, size_t most) const {
@@ -120,10 +121,9 @@ Reading WithoutHeader(char delimiter, std::vector<SampleRow> rows, Names columns
   return reading;
 }
 
-void KeepBetter(std::optional<Reading>& best, Reading other) {
-  const auto merit = [](const Reading& reading) {
-    // Of readings that all find one column, that with a comma is the plain one.
-    const bool plain = reading.layout.columns.size() > 1 || reading.layout.delimiter == ',';
+void KeepBetter(const Sample& sample, std::optional<Reading>& best, Reading other) {
+  const auto merit = [&](const Reading& reading) {
+    const bool plain = reading.layout.columns.size() > 1 || reading.layout.delimiter == sample.usual_delimiter;
     return std::tuple(reading.names_found, reading.rows_that_fit, plain);
   };
   if (!best || merit(other) > merit(*best)) best = std::move(other);
@@ -149,11 +149,11 @@ absl::StatusOr<Reading> ChooseReading(const Sample& sample, absl::string_view de
   std::optional<Reading> declared;
   for (const char delimiter : delimiters) {
     const std::vector<SampleRow> rows = sample.Rows(delimiter, kRowsForLayout);
-    if (!rows.empty()) KeepBetter(named, WithHeader(delimiter, rows, needed));
+    if (!rows.empty()) KeepBetter(sample, named, WithHeader(delimiter, rows, needed));
     if (hints.declared.empty()) continue;
-    KeepBetter(declared, WithoutHeader(delimiter, rows, hints.declared));
+    KeepBetter(sample, declared, WithoutHeader(delimiter, rows, hints.declared));
     if (!optional.empty() && !without_optional.empty()) {
-      KeepBetter(declared, WithoutHeader(delimiter, rows, without_optional));
+      KeepBetter(sample, declared, WithoutHeader(delimiter, rows, without_optional));
     }
   }
   if (!named) {
@@ -173,16 +173,21 @@ absl::StatusOr<Reading> ChooseReading(const Sample& sample, absl::string_view de
                   ". To go by data.columns instead, set skip_lines to ", header.line);
 }
 
-// A column goes by its own numbers, or else by the file's. If they leave it open, a point is a decimal point except
-// in a file with semicolons, which are the sign of a country that writes decimal commas.
+// A column goes by its own numbers, or else by the file's other columns of numbers. If they leave it open, a point is
+// a decimal point except in a file with semicolons, which are the sign of a country that writes decimal commas.
 void FindNumberStyles(const Sample& sample, CsvLayout& layout) {
   std::vector<std::set<char>> in_column(layout.columns.size());
-  std::set<char> in_file;
+  std::vector<bool> has_text(layout.columns.size());
   for (const SampleRow& row : sample.Rows(layout.delimiter, kRowsForDecimals)) {
-    if (row.bytes_through <= layout.bytes_before_rows) continue;
-    for (size_t i = 0; i < std::min(row.cells.size(), in_column.size()); ++i) {
-      if (const char mark = DecimalMarkShownBy(row.cells[i])) in_file.insert(*in_column[i].insert(mark).first);
+    if (row.bytes_through <= layout.bytes_before_rows || !layout.Fits(row.views())) continue;
+    for (size_t i = 0; i < in_column.size(); ++i) {
+      if (const char mark = DecimalMarkShownBy(row.cells[i])) in_column[i].insert(mark);
+      has_text[i] = has_text[i] || ParseNumber(row.cells[i], {}).kind == ParsedNumber::kText;
     }
+  }
+  std::set<char> in_file;
+  for (size_t i = 0; i < in_column.size(); ++i) {
+    if (!has_text[i]) in_file.insert(in_column[i].begin(), in_column[i].end());
   }
   for (size_t i = 0; i < in_column.size(); ++i) {
     const std::set<char>& marks = in_column[i].empty() ? in_file : in_column[i];
@@ -203,8 +208,9 @@ bool CsvLayout::Fits(std::span<const absl::string_view> cells) const {
 }
 
 absl::StatusOr<CsvLayout> FindCsvLayout(absl::string_view start, bool is_all, int64_t lines_before,
-                                        const proto::TableSource& spec, const ColumnHints& hints) {
-  const Sample sample = {start, is_all, lines_before, spec.quotes()};
+                                        const proto::TableSource& spec, char usual_delimiter,
+                                        const ColumnHints& hints) {
+  const Sample sample = {start, is_all, lines_before, spec.quotes(), usual_delimiter};
   ASSIGN_OR_RETURN(
       Reading reading,
       ChooseReading(sample, spec.has_delimiter() ? absl::string_view(spec.delimiter()) : kDelimiters, hints));

@@ -22,8 +22,9 @@ struct CsvLayout {
   bool Fits(std::span<const absl::string_view> cells) const;
 };
 
-// `start` is the first part of the file, after `lines_before` lines; `is_all` says that no more follows.
+// `start` is the first part of the file, after `lines_before` lines; `is_all` says that no more follows. A table of
+// one column shows no delimiter, and gets the usual one if that fits.
 absl::StatusOr<CsvLayout> FindCsvLayout(absl::string_view start, bool is_all, int64_t lines_before,
-                                        const proto::TableSource& spec, const ColumnHints& hints);
+                                        const proto::TableSource& spec, char usual_delimiter, const ColumnHints& hints);
 
 }  // namespace halyard

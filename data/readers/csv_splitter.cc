@@ -53,18 +53,19 @@ CsvSplitter::Row CsvSplitter::Split(absl::string_view text, bool is_all) {
 
 CsvSplitter::Outcome CsvSplitter::TakeQuoted(const char*& at, const char* end, bool is_all, int64_t& lines) {
   const char* const start = at;
-  bool rewrite = false;
-  for (;; ++at) {
-    while (at < end && *at != '"' && *at != '\n' && *at != '\r') ++at;
-    if (at == end) return is_all ? Outcome::kUnclosedQuote : Outcome::kUnfinished;
-    const char next = at + 1 < end ? at[1] : '\0';
-    if (*at == '"' && next != '"') break;
-    rewrite |= *at != '\n';
-    lines += *at == '\n' || (*at == '\r' && next != '\n');
-    at += *at == '"';
+  bool has_quotes = false;
+  for (;; at += 2) {
+    at = static_cast<const char*>(std::memchr(at, '"', end - at));
+    if (at == nullptr) return is_all ? Outcome::kUnclosedQuote : Outcome::kUnfinished;
+    if (at + 1 == end || at[1] != '"') break;
+    has_quotes = true;
+  }
+  const bool has_returns = std::memchr(start, '\r', at - start) != nullptr;
+  if (has_returns || std::memchr(start, '\n', at - start) != nullptr) {
+    for (const char* c = start; c < at; ++c) lines += *c == '\n' || (*c == '\r' && c[1] != '\n');
   }
   absl::string_view cell = absl::StripAsciiWhitespace({start, static_cast<size_t>(at - start)});
-  if (rewrite)
+  if (has_quotes || has_returns)
     cell = rewritten_.emplace_back(absl::StrReplaceAll(cell, {{"\"\"", "\""}, {"\r\n", "\n"}, {"\r", "\n"}}));
   cells_.push_back(cell);
   ++at;

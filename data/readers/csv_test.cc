@@ -89,7 +89,8 @@ TEST_F(Csv, OtherEncodingsAreReadOnlyIfTheFileOrTheJobNamesThem) {
   std::string wide;
   for (const char c : latin) wide += {c, '\0'};
   EXPECT_EQ(TrainingRows(Job("\xff\xfe" + wide)), kCleanRows);
-  EXPECT_REFUSED(Load(Job(wide)), "not UTF-8");
+  EXPECT_REFUSED(Load(Job(wide)), "holds a NUL byte");
+  EXPECT_EQ(TrainingRows(Job(wide, R"("encoding": "UTF-16LE",)")), kCleanRows);
   EXPECT_REFUSED(Load(Job("\xff\xfe" + wide + "x")), "is not UTF-16 text");
 }
 
@@ -102,6 +103,8 @@ TEST_F(Csv, ANumberThatReadsTwoWaysIsNeverGuessed) {
   EXPECT_EQ(TrainingRows(Job(table + "0.5;a;0\n"))[0][0], 1.234F);
   EXPECT_REFUSED(Load(Job(table + "0,5;a;0\n")), "may have a decimal mark");
   EXPECT_REFUSED(Load(Job("size,home town,label\n\"1,234\",a,0\n")), "may have a decimal mark");
+  EXPECT_EQ(TrainingRows(Job("size;home town;label\n1,234;a;0,5\n"))[0][0], 1.234F);
+  EXPECT_REFUSED(Load(Job("size;home town;label\n1,234;3,4;0\n5;3,4,5;0\n")), "may have a decimal mark");
   EXPECT_REFUSED(Load(Job(table + "0.5;a;0\n", R"("decimal": ",",)")), "\"0.5\" is not a number");
 }
 
@@ -112,6 +115,7 @@ TEST_F(Csv, ABadRecordIsNamedByItsLineAndCounted) {
            {"1e39,Oslo,no", R"(column "size": it holds a number that is infinite)"},
            {"-inf,Oslo,no", R"(column "size": "-inf" is not finite)"},
            {"1,Oslo,", R"(column "label": the label is missing)"},
+           {"1,Os\0\0,no"s, "it holds a NUL byte"},
            {"1,Oslo", "it has 2 fields, but the header has 3"},
            {"1,5,Oslo,", "it has 4 fields"},
            {"1,\"Oslo,no", "a quote"},
@@ -152,6 +156,8 @@ TEST_F(Csv, QuotesCanBePlainCharacters) {
   };
   EXPECT_REFUSED(Load(job("")), R"(set the source's "quotes" to false)");
   EXPECT_EQ(TrainingRows(job(R"("quotes": false,)")).size(), 2);
+  Write("t.tsv", "text;label\nHi;1\n");
+  EXPECT_EQ(TrainingRows(job("")).size(), 1);
 }
 
 TEST_F(Csv, GlobsAreReadInNameOrderAndEachFileByItsOwnHeader) {

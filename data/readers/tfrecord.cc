@@ -71,10 +71,15 @@ class TfRecordReader : public RecordReader {
     if (!IsWhole(record)) return BadRecord("its checksum is wrong");
     if (!ListTfFeatures(record, features_)) return BadRecord("it is not a tf.train.Example");
     for (const int column : wanted) values_[column] = {};
-    for (const TfFeature& feature : features_) {
-      if (const auto found = column_of_.find(feature.name); found != column_of_.end()) {
-        values_[found->second] = feature.value;
+    last_columns_.resize(features_.size());
+    for (size_t i = 0; i < features_.size(); ++i) {
+      int& column = last_columns_[i];
+      if (columns_[column] != features_[i].name) {
+        const auto found = column_of_.find(features_[i].name);
+        if (found == column_of_.end()) continue;
+        column = found->second;
       }
+      values_[column] = features_[i].value;
     }
     rooms_.resize(wanted.size());
     for (size_t i = 0; i < wanted.size(); ++i) {
@@ -110,6 +115,8 @@ class TfRecordReader : public RecordReader {
   int64_t number_ = 0;
   int64_t offset_ = 0;
   std::vector<TfFeature> features_;
+  // The columns of the last record's features. Most writers keep one order, which spares looking them up.
+  std::vector<int> last_columns_;
   // By column.
   std::vector<absl::string_view> values_;
   // By field.
