@@ -107,11 +107,8 @@ absl::Status Coordinator::SendData(Stream& stream) {
   proto::DataRequest request;
   RETURN_IF_ERROR(stream.Receive(request));
   ASSIGN_OR_RETURN(const Dataset* dataset, FindData(request.fingerprint()));
-  const auto bytes = std::as_bytes(dataset->bytes());
-  for (const Range piece : Range{0, std::ssize(bytes)}.Pieces(kPayloadBytes)) {
-    RETURN_IF_ERROR(stream.Send(request, bytes.subspan(piece.begin, piece.size())));
-  }
-  return absl::OkStatus();
+  return dataset->ForEachPiece(
+      kPayloadBytes, [&](absl::string_view piece) { return stream.Send(request, std::as_bytes(std::span(piece))); });
 }
 
 void Coordinator::OnRosterChange(const HostHandle& host) {

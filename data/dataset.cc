@@ -18,14 +18,23 @@ int64_t LabelOffset(const proto::DatasetInfo& info) {
 
 int64_t LabelBytes(const proto::DatasetInfo& info) { return info.label_width() * sizeof(float); }
 
+// The content's hash, and then a hash of that with the description, which can so be checked without the content.
+std::string FingerprintOf(proto::DatasetInfo info, const std::string& content_hash) {
+  info.set_fingerprint(content_hash);
+  return content_hash + Hex(StableHash(info.SerializeAsString()));
+}
+
 }  // namespace
+
+bool IsIntact(const proto::DatasetInfo& info) {
+  return info.fingerprint() == FingerprintOf(info, info.fingerprint().substr(0, info.fingerprint().size() / 2));
+}
 
 int64_t TotalBytes(const proto::DatasetInfo& info) { return LabelOffset(info) + info.examples() * LabelBytes(info); }
 
 absl::StatusOr<Dataset> Dataset::FromSpool(proto::DatasetInfo info, Spool content) {
   ASSIGN_OR_RETURN(Spool::Finished finished, std::move(content).Finish());
-  info.clear_fingerprint();
-  info.set_fingerprint(Hex(StableHash(info.SerializeAsString(), finished.hash)));
+  info.set_fingerprint(FingerprintOf(info, Hex(finished.hash)));
   return View(info, std::move(finished.file));
 }
 

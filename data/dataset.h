@@ -26,8 +26,6 @@ class Dataset {
   bool in_memory() const { return in_memory_; }
   Examples examples() const;
 
-  std::span<const char> bytes() const { return {view_.data<char>(), static_cast<size_t>(view_.bytes())}; }
-
   // Hands all of its bytes to `send` in order, in flat memory.
   absl::Status ForEachPiece(int64_t piece_bytes, const ByteSink& send) const;
 
@@ -59,6 +57,9 @@ class DatasetWriter {
   Spool labels_;
   int64_t count_ = 0;
 };
+
+// Whether a data set was ever made with this very description, as far as its fingerprint can tell.
+bool IsIntact(const proto::DatasetInfo& info);
 
 // The count, shapes and types alone.
 Examples ExamplesLike(const proto::DatasetInfo& info);

@@ -5,7 +5,8 @@
 #include <optional>
 
 #include "data/dataset.h"
-#include "data/encoders/label.h"
+#include "data/label_range.h"
+#include "proto/source.pb.h"
 
 namespace halyard {
 

@@ -60,7 +60,7 @@ TEST_F(Loading, DataIsTheSameInMemoryAndOnDiskAndLeavesNoFile) {
     for (int set = 0; set < 3; ++set) {
       const Dataset& dataset = *on_disk.sets().at(set);
       EXPECT_EQ(dataset.info().fingerprint(), in_memory.sets()[set]->info().fingerprint());
-      EXPECT_TRUE(std::ranges::equal(dataset.bytes(), in_memory.sets()[set]->bytes()));
+      EXPECT_TRUE(RowsOf(dataset) == RowsOf(*in_memory.sets()[set]));
       if (dataset.in_memory()) held += TotalBytes(dataset.info());
     }
     EXPECT_LE(held, limit);

@@ -104,7 +104,8 @@ std::string WhyNotANumber(absl::string_view text, ParsedNumber::Kind kind) {
 }
 
 char DecimalMarkShownBy(absl::string_view text) {
-  if (text.find_first_of(".,") == absl::string_view::npos) return 0;
+  const bool has_mark = absl::StrContains(text, '.') || absl::StrContains(text, ',');
+  if (!has_mark || absl::ascii_isalpha(text[0])) return 0;
   const auto [with_point, with_comma] = ReadBothWays(text);
   if (with_point.has_value() == with_comma.has_value()) return 0;
   return with_point ? '.' : ',';

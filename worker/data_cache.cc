@@ -18,12 +18,17 @@ absl::Status CheckStop(const std::stop_token& stop) {
 }  // namespace
 
 absl::Status DataCache::Load(const proto::Command::CreateReplica& spec, const std::stop_token& stop) {
+  const proto::JobDataInfo& sets = spec.data();
+  if (!IsIntact(sets.train()) || (sets.has_validation() && !IsIntact(sets.validation())) ||
+      (sets.has_test() && !IsIntact(sets.test()))) {
+    return Failure("received a malformed description of the data");
+  }
   std::unique_lock loading(loading_, std::defer_lock);
   while (!loading.try_lock_for(kPollTime)) RETURN_IF_ERROR(CheckStop(stop));
-  if (const std::string& chief = spec.chief_incarnation(); !chief.empty() && !BorrowFrom(chief, spec.data()).ok()) {
-    RETURN_IF_ERROR(BorrowOrBecomeLender(chief + "-data", spec.data(), stop));
+  if (const std::string& chief = spec.chief_incarnation(); !chief.empty() && !BorrowFrom(chief, sets).ok()) {
+    RETURN_IF_ERROR(BorrowOrBecomeLender(chief + "-data", sets, stop));
   }
-  if (Missing(spec.data()).empty()) return absl::OkStatus();
+  if (Missing(sets).empty()) return absl::OkStatus();
   absl::Status status = ReadOrFetch(spec, stop);
   // Another worker may have better luck.
   if (!status.ok()) lending_.reset();

@@ -8,11 +8,11 @@ Feed::Feed(const proto::Command::CreateReplica& spec, int slots_per_step, int64_
     : spec_(spec),
       schedule_(spec.data().train().examples(), spec.job().training().batch_size(), spec.job().training().seed()),
       slots_per_step_(slots_per_step),
-      evaluation_rows_(evaluation_rows),
-      rows_(std::max<int64_t>(slot_rows(), evaluation_rows)) {}
+      evaluation_rows_(evaluation_rows) {}
 
 absl::Status Feed::Open(DataCache& cache) {
   RETURN_IF_ERROR(cache.Load(spec_, stop_.get_token()));
+  rows_.resize(std::max<int64_t>(slot_rows(), evaluation_rows_));
   const proto::Data& data = spec_.job().data();
   const proto::JobDataInfo& sets = spec_.data();
   ExampleOrder::Options order = {.shuffle = false, .seed = spec_.job().training().seed()};

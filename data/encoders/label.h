@@ -1,30 +1,13 @@
 #pragma once
 
-#include <optional>
-
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "data/columns.h"
+#include "data/label_range.h"
 #include "data/record.h"
 #include "proto/data.pb.h"
 
 namespace halyard {
-
-// The labels that decide whether a model's loss can take them all, each with where it was found.
-struct LabelRange {
-  struct Example {
-    float value = 0;
-    std::string where;
-  };
-
-  // The first of each kind.
-  std::optional<Example> negative;
-  std::optional<Example> fractional;
-  // No label is above this one rounded up.
-  std::optional<Example> highest;
-  // The labels are text, and the job named no classes.
-  bool classes_were_found = false;
-};
 
 // Turns a record's labels into floats, in the same steps as an InputEncoder. It is the last to see each record, so the
 // records that it accepts are examples.

@@ -16,7 +16,7 @@ namespace {
 // A comma comes last: where it fits as well as another, it is a decimal comma.
 constexpr absl::string_view kDelimiters = "\t;|,";
 constexpr size_t kRowsForLayout = 64;
-constexpr size_t kRowsForDecimals = 2000;
+constexpr size_t kRowsForDecimals = 500;
 constexpr int64_t kSampleBytes = 256 << 10;
 constexpr size_t kMaxColumns = 100'000;
 
@@ -176,6 +176,8 @@ absl::StatusOr<Reading> ChooseReading(const Sample& sample, absl::string_view de
 // A column goes by its own numbers, or else by the file's other columns of numbers. If they leave it open, a point is
 // a decimal point except in a file with semicolons, which are the sign of a country that writes decimal commas.
 void FindNumberStyles(const Sample& sample, CsvLayout& layout) {
+  // Between commas, only quotes could hold a decimal comma.
+  if (layout.delimiter == ',' && !absl::StrContains(sample.text.substr(0, kSampleBytes), '"')) return;
   std::vector<std::set<char>> in_column(layout.columns.size());
   std::vector<bool> has_text(layout.columns.size());
   for (const SampleRow& row : sample.Rows(layout.delimiter, kRowsForDecimals)) {

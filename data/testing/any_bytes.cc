@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/testing.h"
 #include "data/load.h"
+#include "data/numbers.h"
 #include "data/testing/data_spec_text.h"
 
 namespace halyard {

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "data/numbers.h"
 #include "data/testing/data_spec_text.h"
 
 namespace halyard {

@@ -91,6 +91,12 @@ TEST_F(DataCaches, DamageOnTheWayIsNoticed) {
   EXPECT_THAT(NewCache().Load(spec_, {}).message(), testing::HasSubstr("damaged on the way"));
 }
 
+TEST_F(DataCaches, ADescriptionThatIsNotTheDatasIsRefusedUnread) {
+  spec_.mutable_data()->mutable_train()->set_examples(3);
+  EXPECT_THAT(NewCache().Load(spec_, {}).message(), testing::HasSubstr("malformed description"));
+  EXPECT_EQ(requests_, 0);
+}
+
 TEST_F(DataCaches, EveryWaitEndsOnAStopAndAnotherWorkerTakesOver) {
   ignored_ = 1;
   DataCache stuck = NewCache();
