@@ -36,7 +36,7 @@ struct GruStep : RecurrentStep {
       const float recalled = OrZero(!first, product[2 * n + i]) + OrZero(biased, bias[2 * n + i]);
       const float candidate = Tanh(Wide(inputs[2 * n + i]) + reset * recalled);
       // Padding holds the update gate shut, which also carries the gradient past it.
-      const float held = kept ? update : 1.0F;
+      const float held = OrZero(kept, update) + OrZero(!kept, 1);
       const float after = held * before + (1 - held) * candidate;
       gates[i] = held, gates[n + i] = reset, gates[2 * n + i] = candidate, gates[3 * n + i] = recalled;
       states[i] = before, state[i] = after, y[i] = after;

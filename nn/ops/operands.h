@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "nn/row_math.h"
 #include "tensor/examples.h"
@@ -83,7 +84,14 @@ HALYARD_PORTABLE float Wide(T value) {
   return static_cast<float>(value);
 }
 
-HALYARD_PORTABLE float OrZero(bool wanted, float value) { return wanted ? value : 0.0F; }
+// With `?:`, GCC would move the work for `value` into a branch, and then not vectorize.
+HALYARD_PORTABLE float OrZero(bool wanted, float value) {
+  uint32_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  bits &= 0U - static_cast<uint32_t>(wanted);
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
 
 struct Lines {
   int64_t lines = 0;

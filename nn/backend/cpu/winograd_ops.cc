@@ -17,8 +17,8 @@ void AddParts(StepList& steps, const Winograd& conv, const std::vector<Place>& u
 }  // namespace
 
 bool Compiler::SuitsWinograd(const Window& w) {
-  // Beyond this the transformed kernel outgrows a core's cache, and oneDNN's larger blocks win.
-  constexpr int64_t kMostChannelPairs = 64 * 128;
+  // The transformed kernel is read for every few tiles. At 256 x 256 channels that has used up the lead over oneDNN.
+  constexpr int64_t kMostChannelPairs = 128 * 256;
   const int block = WinogradBlock();
   return block > 0 && w.groups == 1 && w.y.size == 3 && w.x.size == 3 && w.y.stride == 1 && w.x.stride == 1 &&
          w.in_channels % block == 0 && w.out_channels % block == 0 &&
