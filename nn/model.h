@@ -25,7 +25,7 @@ struct Model {
 };
 
 // Checks that the layers fit each other, the shape of `examples` and the loss. `rows` is the most examples in one
-// run. Only tests turn `fuse` off.
+// run. Without `fuse`, each element-wise step stays an op of its own.
 //
 // A graph for Pass::kPrediction reads no labels and leaves the score alone. It writes the last layer's values to
 // Batch::outputs, so with `from_logits` these are logits.

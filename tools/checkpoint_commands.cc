@@ -7,9 +7,12 @@
 #include "base/text.h"
 #include "chief/checkpoint_choice.h"
 #include "chief/report/progress.h"
+#include "job/proto_json.h"
+#include "nn/onnx/export.h"
 #include "storage/inspect.h"
 #include "storage/safetensors.h"
 #include "tensor/shape.h"
+#include "tools/trained_model.h"
 
 namespace halyard {
 namespace {
@@ -18,7 +21,8 @@ constexpr char kHelp[] = R"(usage: halyard ckpt list DIR           the checkpoin
        halyard ckpt show DIR           variables, shapes, statistics and non-finite counts
        halyard ckpt verify DIR         checks every byte of every checkpoint
        halyard ckpt diff DIR DIR       exits 0 only if variables and optimizer state are bit-identical
-       halyard ckpt export DIR --out=FILE.safetensors
+       halyard ckpt export DIR --out=FILE.safetensors   the variables
+       halyard ckpt export DIR --out=FILE.onnx          the whole model
 
 DIR is one checkpoint, a job folder, or a study's folder, which stands for its winner. In a job folder, commands use
 the checkpoint that result.json reports; --checkpoint=best|last|STEP picks another.
@@ -118,10 +122,23 @@ absl::Status Diff(const Arguments& arguments) {
   return Failure("the checkpoints differ");
 }
 
+absl::Status ExportModel(const Arguments& arguments, const Path& file) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<TrainedModel> trained, TrainedModel::Open(arguments, Pass::kPrediction));
+  ASSIGN_OR_RETURN(const std::string bytes, ExportOnnx(trained->job().model(), trained->form(), trained->variables(),
+                                                       {{"step", absl::StrCat(trained->step())},
+                                                        {"preparation", JsonText(ToJson(trained->preparation()))}}));
+  RETURN_IF_ERROR(ReplaceFile(file, bytes));
+  Say(absl::StrCat("wrote the model of step ", trained->step(), " to ", file.string()));
+  return absl::OkStatus();
+}
+
 absl::Status Export(const Arguments& arguments) {
   const std::optional<Path> file = arguments.File("out");
-  if (!file || file->extension() != ".safetensors") return BadInput("give --out=FILE.safetensors");
+  if (!file || (file->extension() != ".safetensors" && file->extension() != ".onnx")) {
+    return BadInput("give --out=FILE.safetensors or --out=FILE.onnx");
+  }
   if (!Exists(file->parent_path())) return BadInput("the folder ", file->parent_path().string(), " does not exist");
+  if (file->extension() == ".onnx") return ExportModel(arguments, *file);
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenChosen(arguments.rest()[0], arguments));
   RETURN_IF_ERROR(ExportSafetensors(checkpoint, *file));
   Say(absl::StrCat("wrote ", Count(checkpoint.manifest().variables_size(), "variable"), " of step ",

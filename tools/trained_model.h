@@ -21,6 +21,8 @@ class TrainedModel {
   const proto::Job& job() const { return job_; }
   const proto::Preparation& preparation() const { return preparation_; }
   const Model& model() const { return model_; }
+  const Examples& form() const { return batch_; }
+  const float* variables() const { return variables_.data<float>(); }
   const Path& checkpoint_folder() const { return checkpoint_folder_; }
   int64_t step() const { return step_; }
 

@@ -2,57 +2,22 @@
 """Runs the models of layers_cases.json in Keras 3, and writes what they did to layers_expected.json.
 
 It needs `pip install keras tensorflow-cpu`. Arguments go to Keras under the names that a job gives them, and nothing
-fills in a default, so the test also holds Halyard's names and defaults to Keras's. Weights and data come from `noise`,
-which layers_test.cc computes too.
+fills in a default, so the test also holds Halyard's names and defaults to Keras's.
 """
 
 import json
 from collections import Counter
 from importlib import import_module
-from pathlib import Path
 from typing import Any
+
+from layers_data import BATCH, CASES, EXAMPLES, HERE, PREDICTED, Spec, features, noise, whole_numbers
 
 keras: Any = import_module("keras")
 np: Any = import_module("numpy")
 
-HERE = Path(__file__).resolve().parent
-BATCH = 8
-EXAMPLES = 3 * BATCH
-PREDICTED = 4
 LEARNING_RATE = 0.05
 # Smaller variables say too little about their initializer, unless it is a constant.
 LEAST_SAMPLE = 4000
-
-Spec = dict[str, Any]
-
-
-def noise(name: str, shape: list[int]) -> Any:
-    """Multiples of 1/1024 in [-1, 1), from a linear congruential generator that `name` seeds."""
-    state = 0
-    for byte in name.encode():
-        state = (state * 131 + byte) % 2**32
-    values = []
-    for _ in range(int(np.prod(shape))):
-        state = (state * 1664525 + 1013904223) % 2**32
-        values.append((state >> 21) / 1024 - 1)
-    return np.reshape(values, shape).astype("float32")
-
-
-def whole_numbers(name: str, shape: list[int], count: int) -> Any:
-    return np.floor((noise(name, shape) + 1) / 2 * count).astype("int32")
-
-
-def features(name: str, spec: Spec) -> Any:
-    shape = [EXAMPLES, *spec["shape"]]
-    values = whole_numbers(name, shape, spec["ids"]) if "ids" in spec else noise(name, shape)
-    if spec.get("padded"):
-        # Any step but the second, so that no sequence is empty.
-        padding = noise(name + "/padding", shape[:2]) < -0.25
-        padding[:, 1] = False
-        values[padding] = 0
-        if "ids" in spec:
-            values[:, 1] = np.maximum(values[:, 1], 1)
-    return values
 
 
 def weights(name: str, shape: list[int]) -> Any:
@@ -220,9 +185,8 @@ def run(case: Spec) -> Spec:
 
 
 def main() -> None:
-    cases = json.loads((HERE / "layers_cases.json").read_text())
     lines = [f' "keras": "{keras.__version__}"']
-    for name, case in cases.items():
+    for name, case in CASES.items():
         fields = ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in run(case).items())
         lines.append(f' "{name}": {{\n{fields}}}')
     (HERE / "layers_expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

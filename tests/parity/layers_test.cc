@@ -1,5 +1,7 @@
 // Layers, losses and metrics against Keras 3, forward and after ten updates. layers_generate.py ran the same models on
 // the same weights and data.
+#include <zlib.h>
+
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -8,6 +10,7 @@
 #include "base/testing.h"
 #include "nn/backend/cpu/cpu_device.h"
 #include "nn/metrics.h"
+#include "nn/onnx/export.h"
 #include "nn/testing/problem.h"
 #include "optim/initializer.h"
 
@@ -103,7 +106,8 @@ class KerasParity : public testing::TestWithParam<std::string> {
   void MakeFeatures(const Json& specs) {
     std::vector<Input> inputs;
     for (const auto& [name, spec] : specs.items()) {
-      inputs.push_back({.name = name, .shape = spec["shape"].get<Shape>(), .id_count = spec.value("ids", 0)});
+      const ElementType type = spec.contains("ids") ? ElementType::kInt32 : ElementType::kFloat32;
+      inputs.push_back({name, spec["shape"].get<Shape>(), type, 0, spec.value("ids", 0)});
     }
     examples_ = ExamplesOf(inputs);
     examples_.count = kExamples;
@@ -111,9 +115,11 @@ class KerasParity : public testing::TestWithParam<std::string> {
     examples_.features = features_.data();
     for (const Input& input : examples_.inputs) {
       const std::vector<float> values = Features(input, specs[input.name].value("padded", false));
+      const std::vector<int32_t> ids(values.begin(), values.end());
+      const auto* bytes =
+          input.id_count > 0 ? std::as_bytes(std::span(ids)).data() : std::as_bytes(std::span(values)).data();
       for (int row = 0; row < kExamples; ++row) {
-        std::memcpy(&features_[row * examples_.row_bytes + input.offset], &values[row * ElementCount(input.shape)],
-                    input.bytes());
+        std::memcpy(&features_[row * examples_.row_bytes + input.offset], bytes + row * input.bytes(), input.bytes());
       }
     }
   }
@@ -182,6 +188,8 @@ class KerasParity : public testing::TestWithParam<std::string> {
     }
   }
 
+  std::string Onnx() const { return ExportOnnx(spec_, examples_, variables_.data()).value(); }
+
  private:
   proto::Model spec_;
   Examples examples_;
@@ -203,6 +211,15 @@ TEST_P(KerasParity, AgreesForwardAndAfterTenUpdates) {
   ExpectNear(losses, expected["losses"], "training loss");
   ExpectOutputsAndMetrics(expected["after"]);
   ExpectMoves(expected["moves"]);
+}
+
+TEST_P(KerasParity, ExportsTheOnnxFileThatWasCheckedInOnnxruntime) {
+  const std::string bytes = Onnx();
+  if (const char* folder = std::getenv("TEST_UNDECLARED_OUTPUTS_DIR"))
+    WriteTestFile(Path(folder) / (GetParam() + ".onnx"), bytes);
+  EXPECT_EQ(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()),
+            ReadJsonFile("tests/parity/layers_onnx.json").value().value(GetParam(), uint32_t{0}))
+      << "the export has changed; run tests/parity/layers_onnx.py to check it";
 }
 
 std::vector<std::string> CaseNames() {
