@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 #include "base/portable.h"
@@ -17,6 +18,14 @@ int64_t LabelOffset(const proto::DatasetInfo& info) {
 }
 
 int64_t LabelBytes(const proto::DatasetInfo& info) { return info.label_width() * sizeof(float); }
+
+Range BytesOfFeatures(const proto::DatasetInfo& info, Range rows) {
+  return {rows.begin * info.row_bytes(), rows.end * info.row_bytes()};
+}
+
+Range BytesOfLabels(const proto::DatasetInfo& info, Range rows) {
+  return {LabelOffset(info) + rows.begin * LabelBytes(info), LabelOffset(info) + rows.end * LabelBytes(info)};
+}
 
 // The content's hash, and then a hash of that with the description, which can so be checked without the content.
 std::string FingerprintOf(proto::DatasetInfo info, const std::string& content_hash) {
@@ -70,15 +79,32 @@ absl::Status Dataset::ForEachPiece(int64_t piece_bytes, const ByteSink& send) co
 void Dataset::Prefetch(Range rows) const {
   // The kernel cuts a larger request short.
   constexpr int64_t kRequestBytes = 128 << 10;
-  for (const auto& [start, row_bytes] :
-       {std::pair(int64_t{0}, info_.row_bytes()), {LabelOffset(info_), LabelBytes(info_)}}) {
-    for (const Range piece : Range{rows.begin * row_bytes, rows.end * row_bytes}.Pieces(kRequestBytes)) {
-      posix_fadvise(file_.get(), start + piece.begin, piece.size(), POSIX_FADV_WILLNEED);
+  for (const Range bytes : {BytesOfFeatures(info_, rows), BytesOfLabels(info_, rows)}) {
+    for (const Range piece : bytes.Pieces(kRequestBytes)) {
+      posix_fadvise(file_.get(), piece.begin, piece.size(), POSIX_FADV_WILLNEED);
     }
   }
 }
 
-void Dataset::Release() const { madvise(view_.data(), view_.bytes(), MADV_DONTNEED); }
+void Dataset::HoldOnly(std::span<const Range> runs) const {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const auto advise = [&](Range bytes, int advice) {
+    if (bytes.size() > 0) madvise(view_.data(bytes.begin), bytes.size(), advice);
+  };
+  advise({0, view_.bytes()}, MADV_DONTNEED);
+  // A page fault also maps the cached pages around it, so the gap before each run is let go once the run is in.
+  int64_t held_end = 0;
+  for (const auto range_of : {BytesOfFeatures, BytesOfLabels}) {
+    for (const Range run : runs) {
+      const Range bytes = range_of(info_, run);
+      const int64_t begin = bytes.begin / page * page;
+      advise({begin, bytes.end}, MADV_POPULATE_READ);
+      advise({held_end, begin}, MADV_DONTNEED);
+      held_end = RoundUp(bytes.end, page);
+    }
+  }
+  advise({held_end, view_.bytes()}, MADV_DONTNEED);
+}
 
 absl::StatusOr<DatasetWriter> DatasetWriter::Create(MemoryBudget& budget) {
   ASSIGN_OR_RETURN(Spool features, Spool::Create(budget));

@@ -29,9 +29,10 @@ class Dataset {
   // Hands all of its bytes to `send` in order, in flat memory.
   absl::Status ForEachPiece(int64_t piece_bytes, const ByteSink& send) const;
 
-  // For one on disk: asks the kernel to read these examples now, and to take back all pages that were read.
+  // For one on disk. Prefetch has the kernel start to read these examples. HoldOnly waits for those of `runs`, which
+  // are in order, and lets go of all others; they can still be read, more slowly.
   void Prefetch(Range rows) const;
-  void Release() const;
+  void HoldOnly(std::span<const Range> runs) const;
 
  private:
   proto::DatasetInfo info_;

@@ -29,7 +29,7 @@ class ExampleOrder {
   int64_t windows() const { return DivideUp(examples_, window_rows_); }
   int64_t WindowAt(int64_t place) const { return place / window_rows_; }
 
-  // All rows of a window, in runs.
+  // All rows of a window, in rising runs.
   std::vector<Range> RowsOfWindow(int64_t epoch, int64_t window) const;
 
   // With an example's place, it keys that example's augmentation.

@@ -10,16 +10,20 @@ void Pager::Rows(const Stretch& stretch, uint32_t* rows) {
   if (dataset_->in_memory() || stretch.count == 0) return;
   const int64_t window = stretch.epoch * order_.windows() + order_.WindowAt(stretch.first + stretch.count - 1);
   if (std::exchange(window_, window) == window) return;
-  dataset_->Release();
-  // Asking for the current window costs little when it is there, and is needed after a jump.
+  prefetch_ = {};
+  const std::vector<Range> runs = RunsOf(window);
+  // This costs little if the window was read ahead, and after a jump it lets the disk work on all runs at once.
+  for (const Range run : runs) dataset_->Prefetch(run);
+  dataset_->HoldOnly(runs);
   prefetch_ = std::jthread([this, window](const std::stop_token& stop) {
-    for (const int64_t each : {window, window + 1}) {
-      for (const Range run : order_.RowsOfWindow(each / order_.windows(), each % order_.windows())) {
-        if (stop.stop_requested()) return;
-        dataset_->Prefetch(run);
-      }
+    for (const Range run : RunsOf(window + 1)) {
+      if (!stop.stop_requested()) dataset_->Prefetch(run);
     }
   });
+}
+
+std::vector<Range> Pager::RunsOf(int64_t window) const {
+  return order_.RowsOfWindow(window / order_.windows(), window % order_.windows());
 }
 
 }  // namespace halyard

@@ -22,9 +22,11 @@ class Pager {
   void Rows(const Stretch& stretch, uint32_t* rows);
 
  private:
+  // Windows are counted over all epochs here.
+  std::vector<Range> RunsOf(int64_t window) const;
+
   const std::shared_ptr<const Dataset> dataset_;
   const ExampleOrder order_;
-  // Counted over all epochs.
   std::optional<int64_t> window_;
   std::jthread prefetch_;
 };
