@@ -14,6 +14,9 @@ class JsonLines {
   // last line that a crash left unfinished. Damage anywhere else is an error.
   static absl::StatusOr<JsonLines> Open(const Path& path, const std::function<bool(const Json&)>& keep);
 
+  // Shows `visit` each finished line, and changes nothing. A file that does not exist has none.
+  static absl::Status Read(const Path& path, const std::function<absl::Status(const Json&)>& visit);
+
   absl::Status Append(const Json& record, Durability durability);
 
  private:

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/patience.h"
-#include "chief/interrupt.h"
 #include "chief/listing.h"
 #include "rpc/outcome.h"
 
@@ -63,7 +62,7 @@ Replies Make(std::vector<Call> calls, const Waiting& waiting) {
   while (!inbox->done.wait_for(lock, std::chrono::milliseconds(10),
                                [&] { return inbox->missing.empty() || !status.ok(); })) {
     if (const HostHandle* lost = FirstLost(watched)) status = Lost("lost ", lost->Name());
-    if (waiting.interruptible) status.Update(CheckInterrupt());
+    if (waiting.check) status.Update(waiting.check());
     if (status.ok()) status = patience.Check(awaited);
   }
   return status.ok() ? std::move(inbox->replies)

@@ -31,8 +31,8 @@ struct Waiting {
   double limit_seconds = 0;
   // The hosts whose loss ends the wait, besides those called.
   Hosts needed;
-  // Ctrl-C ends it too.
-  bool interruptible = false;
+  // Unless null, an error of this ends it too.
+  std::function<absl::Status()> check;
 };
 
 // Makes the calls side by side.

@@ -17,11 +17,12 @@ constexpr double kBytesPerSecond = 200e6;
 }  // namespace
 
 Checkpointer::Checkpointer(const proto::CheckpointPolicy& policy, const CheckpointStore& store, const ShardSet& shards,
-                           bool snapshots, int64_t saved_step, int64_t bytes)
+                           bool snapshots, int64_t saved_step, int64_t pinned_step, int64_t bytes)
     : policy_(policy),
       store_(store),
       shards_(shards),
       snapshots_(snapshots),
+      pinned_step_(pinned_step),
       saved_step_(saved_step),
       write_seconds_(bytes / kBytesPerSecond) {}
 
@@ -44,7 +45,7 @@ absl::Status Checkpointer::Write(const proto::Manifest& manifest, bool from_snap
         plane > 0 || std::all_of(values, values + piece.size(), [](float x) { return std::isfinite(x); });
     return finite ? absl::OkStatus() : LossDiverged("a variable", manifest.progress().step());
   };
-  RETURN_IF_ERROR(store_.Save(manifest, read, policy_.keep()));
+  RETURN_IF_ERROR(store_.Save(manifest, read, policy_.keep(), pinned_step_));
   write_seconds_ = writing.Seconds();
   return absl::OkStatus();
 }

@@ -15,9 +15,10 @@ namespace halyard {
 // background fails a later call.
 class Checkpointer {
  public:
-  // Without `snapshots`, for want of memory, training waits for each write.
+  // Without `snapshots`, for want of memory, training waits for each write. The pinned step's checkpoint is never
+  // deleted.
   Checkpointer(const proto::CheckpointPolicy& policy, const CheckpointStore& store, const ShardSet& shards,
-               bool snapshots, int64_t saved_step, int64_t bytes);
+               bool snapshots, int64_t saved_step, int64_t pinned_step, int64_t bytes);
 
   // Whether the policy leaves the choice of moments to Halyard.
   bool spaces_freely() const { return !policy_.has_every_steps() && !policy_.has_every_seconds(); }
@@ -44,6 +45,7 @@ class Checkpointer {
   const CheckpointStore& store_;
   const ShardSet& shards_;
   const bool snapshots_;
+  const int64_t pinned_step_;
   // The newest that is on disk or on its way there.
   int64_t saved_step_;
   // What the shards' snapshot is of, until its write begins.

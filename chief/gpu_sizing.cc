@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "base/portable.h"
 #include "base/text.h"
+#include "chief/sizing.h"
 
 namespace halyard {
 namespace {
@@ -76,7 +77,7 @@ absl::Status FitStudy(const proto::Job& asked, Workers workers, int64_t replica_
       trials = std::max<int>(
           1, cards * std::clamp<int64_t>(fitting, 1, kMostTrialsPerCard * topology.workers()) / topology.workers());
     }
-    trials = std::min(trials, job.tune().max_trials());
+    trials = std::min(trials, MostTrials(job));
     topology.set_gpus_per_worker(1.0 / DivideUp(trials * topology.workers(), cards));
   }
   const double each = topology.gpus_per_worker();
@@ -85,7 +86,7 @@ absl::Status FitStudy(const proto::Job& asked, Workers workers, int64_t replica_
     return BadInput("a trial needs ", each * topology.workers(),
                     " GPUs (topology.gpus_per_worker for each worker), but the cluster has ", cards);
   }
-  job.mutable_tune()->set_parallel_trials(std::min({trials == 0 ? room : trials, room, job.tune().max_trials()}));
+  job.mutable_tune()->set_parallel_trials(std::min({trials == 0 ? room : trials, room, MostTrials(job)}));
   return absl::OkStatus();
 }
 

@@ -14,9 +14,15 @@ bool IsFree(const std::string& path) {
   return path.starts_with("topology.") || path.starts_with("checkpoint.") || path == "tune.parallel_trials";
 }
 
+// Any change to these gives a finished study something to reconsider.
+bool ReopensStudy(const std::string& path) {
+  return path == "tune.target" || path == "tune.max_checkpoint_bytes" || path == "tune.max_trial_seconds" ||
+         path == "tune.keep_trials" || path.starts_with("tune.finalists");
+}
+
 bool IsBudget(const std::string& path) {
   return path == "training.epochs" || path == "training.max_steps" || path == "training.max_seconds" ||
-         path == "tune.max_trials";
+         path == "tune.max_trials" || path == "tune.max_seconds";
 }
 
 std::string Shown(const Json& value) { return value.is_null() ? "not set" : JsonText(value).substr(0, 120); }
@@ -24,6 +30,7 @@ std::string Shown(const Json& value) { return value.is_null() ? "not set" : Json
 }  // namespace
 
 void InheritDefaults(const proto::Job& stored, proto::Job& given) {
+  if (given.has_command()) return;
   proto::Training& training = *given.mutable_training();
   if (stored.training().mode() == training.mode()) {
     if (!training.has_slots() && stored.training().has_slots()) training.set_slots(stored.training().slots());
@@ -64,7 +71,8 @@ JobDifference CompareJobs(const proto::Job& stored, const proto::Job& given, boo
 
   JobDifference difference;
   if (!same_data) {
-    difference.conflicts.emplace_back(given.training().has_warm_start()
+    difference.conflicts.emplace_back(given.has_command() ? "command: its script differs"
+                                      : given.training().has_warm_start()
                                           ? "data or training.warm_start: its content differs"
                                           : "data: its content differs");
   }
@@ -73,7 +81,7 @@ JobDifference CompareJobs(const proto::Job& stored, const proto::Job& given, boo
     const Json& is = after[path];
     if (was == is || IsFree(path) || (same_data && path.starts_with("data."))) continue;
     // A new limit can only shorten the job, unless it takes another's place.
-    if (IsBudget(path) && (was.is_null() ? budget_removed : is.is_null() || was < is)) {
+    if (ReopensStudy(path) || (IsBudget(path) && (was.is_null() ? budget_removed : is.is_null() || was < is))) {
       difference.larger_budget = true;
     } else {
       difference.conflicts.push_back(absl::StrCat(path, ": ", Shown(was), " -> ", Shown(is)));

@@ -17,8 +17,8 @@ namespace {
 constexpr int kFolderFormatVersion = 1;
 // Its presence makes the folder Halyard's.
 constexpr char kMarkerFile[] = "folder.json";
-constexpr const char* kOwnedNames[] = {"job.json",    "result.json", "metrics.jsonl", "roles.json",
-                                       "study.jsonl", "checkpoints", "trials",        "best"};
+constexpr const char* kOwnedNames[] = {"job.json",    "result.json", "metrics.jsonl", "roles.json", "study.jsonl",
+                                       "checkpoints", "trials",      "best",          "output.log"};
 constexpr size_t kHashDigits = 10;
 constexpr int64_t kMaxResultBytes = 1 << 30;
 
@@ -97,6 +97,7 @@ absl::StatusOr<JobFolder> JobFolder::Open(const Path& path, proto::Job& job, con
   RETURN_IF_ERROR(CheckNothingIsInTheWay(path));
   JobFolder folder;
   folder.path_ = path;
+  folder.fingerprint_ = data_fingerprint;
   ASSIGN_OR_RETURN(folder.lock_, Lock(path));
   if (!Exists(path / "job.json")) {
     if (Exists(path / "checkpoints") || Exists(path / "study.jsonl")) {

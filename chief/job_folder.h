@@ -23,6 +23,8 @@ class JobFolder {
 
   const Path& path() const { return path_; }
 
+  const std::string& fingerprint() const { return fingerprint_; }
+
   // The result, if the job is done and its budget has not grown.
   const std::optional<Json>& finished() const { return finished_; }
 
@@ -33,6 +35,7 @@ class JobFolder {
 
  private:
   Path path_;
+  std::string fingerprint_;
   Descriptor lock_;
   std::optional<Json> finished_;
 };

@@ -195,8 +195,10 @@ absl::Status Roster::Fill(Placement& placement, Hosts workers) {
 
 absl::StatusOr<Placement> Roster::Acquire(const Demand& demand) {
   std::unique_lock lock(mutex_);
-  waiting_to_be_alone_ += demand.alone;
-  const absl::Cleanup stop_waiting = [&] { waiting_to_be_alone_ -= demand.alone; };
+  const absl::Cleanup leave_queue = [this, place = queue_.insert(queue_.end(), &demand)] {
+    queue_.erase(place);
+    changed_.notify_all();
+  };
   for (Patience patience(cluster_.wait_seconds());; changed_.wait_for(lock, kPollInterval)) {
     RETURN_IF_ERROR(CheckWait());
     const int ps = std::min<int>(demand.ps, Usable(Role::kPs).size());
@@ -208,7 +210,7 @@ absl::StatusOr<Placement> Roster::Acquire(const Demand& demand) {
     Placement placement = {demand, WithRoom(Usable(Role::kPs), demand)};
     const Hosts free = WithRoom(Usable(Role::kWorker), demand);
     // Other topologies hold the rest. Their own waits are bounded, so this one is too.
-    if (placement.holders.size() < ps || free.size() < workers || (waiting_to_be_alone_ > 0 && !demand.alone)) {
+    if (placement.holders.size() < ps || free.size() < workers || queue_.front() != &demand) {
       patience = Patience(cluster_.wait_seconds());
       continue;
     }
@@ -246,7 +248,7 @@ absl::Status Roster::ChangeWorkers(Placement& placement, const Hosts& keep, cons
     if (!workers.empty()) return filled;
     RETURN_IF_ERROR(CheckWait());
     // Waiting on would hold up a host that wants to leave, or a topology that must be alone.
-    if (waiting_to_be_alone_ > 0 ||
+    if (std::ranges::any_of(queue_, &Demand::alone) ||
         std::ranges::any_of(placement.holders, [](const auto& host) { return host->lost() || host->leaving(); })) {
       return Lost("no worker is left");
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <list>
 #include <memory>
 #include <optional>
 #include <set>
@@ -113,8 +114,8 @@ class Roster {
   std::map<Member, Seat> seats_;
   GpuLedger gpus_;
   std::optional<std::string> job_folder_;
-  // Topologies that wait to be alone go first.
-  int waiting_to_be_alone_ = 0;
+  // Topologies are served in the order that they ask, so that a large one is not starved by small ones.
+  std::list<const Demand*> queue_;
   std::string last_shortage_;
   absl::Status abandoned_;
   std::optional<absl::Status> dismissal_;

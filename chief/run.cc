@@ -4,6 +4,7 @@
 
 #include "base/console.h"
 #include "base/json_lines.h"
+#include "base/text.h"
 #include "chief/checkpointer.h"
 #include "chief/early_stopping.h"
 #include "chief/footprint.h"
@@ -43,6 +44,11 @@ proto::Job WithScheduleLength(proto::Job job, const DataSchedule& schedule) {
   return job;
 }
 
+int64_t StopStep(const TrialTerms& terms, const DataSchedule& schedule) {
+  if (std::isinf(terms.stop_at)) return kNoEnd;
+  return terms.in_steps ? std::llround(terms.stop_at) : schedule.StepsFor(terms.stop_at);
+}
+
 bool IsEvaluated(const proto::Progress& progress) {
   return progress.validation_score_size() > 0 && progress.validation_step() == progress.step();
 }
@@ -62,15 +68,17 @@ Json MetricsAt(const proto::Model& model, const proto::Progress& progress) {
 
 class Runner {
  public:
-  Runner(const ChiefContext& context, const proto::Job& job, const JobFolder& folder, int64_t stop_step,
-         ProgressLine& line)
+  Runner(const ChiefContext& context, const proto::Job& job, Path folder, ProgressLine& line,
+         const std::optional<TrialTerms>& trial)
       : context_(context),
         job_(job),
-        folder_(folder),
+        folder_(std::move(folder)),
         line_(line),
+        is_trial_(trial.has_value()),
+        terms_(trial.value_or(TrialTerms())),
         schedule_(context.data.ScheduleFor(job)),
-        checkpoints_(folder.path()),
-        end_(std::min(stop_step, LastStep(job, schedule_))),
+        checkpoints_(folder_),
+        end_(std::min(StopStep(terms_, schedule_), LastStep(job, schedule_))),
         recoveries_(context.roster, context.cluster.wait_seconds()) {
     *job_.mutable_optimizer() = OptimizerInSteps(job, schedule_);
   }
@@ -82,9 +90,25 @@ class Runner {
       RETURN_IF_ERROR(WithRecovery([this] { return Train(); }));
     } while (moving_);
     RETURN_IF_ERROR(ChooseReported());
-    const bool paused = step() == end_ && end_ < LastStep(job_, schedule_) && !progress_.early_stopping().stopped();
-    return context_.data.test && !paused ? WithRecovery([this] { return Test(); }) : absl::OkStatus();
+    if (is_trial_ || !context_.data.test) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const Checkpoint reported, Checkpoint::Open(checkpoints_.FolderOf(reported_->step())));
+    ASSIGN_OR_RETURN(test_metrics_, Test(reported));
+    return absl::OkStatus();
   }
+
+  absl::StatusOr<Json> Test(const Checkpoint& checkpoint) {
+    ASSIGN_OR_RETURN(model_, context_.data.ModelFor(job_));
+    Json metrics = Json::object();
+    RETURN_IF_ERROR(WithRecovery([&] {
+      RETURN_IF_ERROR(StandUp(&checkpoint, /*tests=*/true));
+      ASSIGN_OR_RETURN(const Score score, ScoreAll(context_.data.Info().test().examples()));
+      AddMetrics(job_.model(), "test_", score.sums, metrics);
+      return absl::OkStatus();
+    }));
+    return metrics;
+  }
+
+  double busy_seconds() const { return busy_seconds_; }
 
   Json Result(const absl::Status& status) {
     // Whatever came after the last checkpoint will be done again.
@@ -95,7 +119,7 @@ class Runner {
     }
     const int64_t examples = schedule_.ExamplesBefore(step());
     Json metrics = MetricsAt(job_.model(), reported_.value_or(progress_));
-    if (test_score_) AddMetrics(job_.model(), "test_", test_score_->sums, metrics);
+    metrics.update(test_metrics_);
     Json result = StatusFields(status);
     result.update({{"steps", step()},
                    {"epochs", schedule_.EpochsAt(step())},
@@ -116,7 +140,9 @@ class Runner {
 
  private:
   int64_t step() const { return progress_.step(); }
-  double Seconds() const { return earlier_.value_or(proto::Progress()).seconds() + stopwatch_.Seconds(); }
+  double Seconds() const {
+    return earlier_.value_or(proto::Progress()).seconds() + stopwatch_.Seconds() - waiting_seconds_;
+  }
   int RecoveryCount() const { return earlier_.value_or(proto::Progress()).recoveries() + recoveries_.count(); }
   Json Metrics() const { return MetricsAt(job_.model(), progress_); }
 
@@ -166,7 +192,10 @@ class Runner {
   }
 
   absl::Status StandUp(const Checkpoint* start, bool tests) {
-    ASSIGN_OR_RETURN(topology_, Topology::Place({context_, job_, model_, recoveries_, line_.prefix(), tests}));
+    const Stopwatch waiting;
+    const auto check = [this] { return terms_.CheckWithin(Seconds()); };
+    ASSIGN_OR_RETURN(topology_, Topology::Place({context_, job_, model_, recoveries_, line_.prefix(), tests, check}));
+    if (is_trial_) waiting_seconds_ += waiting.Seconds();
     const Stopwatch standing_up;
     RETURN_IF_ERROR(topology_->Start(start != nullptr ? start->manifest().progress().step() : 0));
     const ShardSet& shards = topology_->shards();
@@ -191,11 +220,12 @@ class Runner {
       return BadInput(start.folder().string(), " is a checkpoint of another model");
     }
     if (step() <= end_) return absl::OkStatus();
-    return BadInput(folder_.path().string(), " is already at step ", step(), ", past this job's end at step ", end_);
+    return BadInput(folder_.string(), " is already at step ", step(), ", past this job's end at step ", end_);
   }
 
   absl::Status Resume() {
     ASSIGN_OR_RETURN(const std::optional<Checkpoint> start, checkpoints_.OpenNewestWhole());
+    if (!start && terms_.reached > 0) return absl::DataLossError("its checkpoint is gone");
     progress_ = start ? start->manifest().progress() : proto::Progress();
     const bool first = !earlier_;
     if (first) earlier_ = progress_;
@@ -204,11 +234,11 @@ class Runner {
     logged_step_ = step();
     best_ = checkpoints_.FindBest();
     // Lines past the checkpoint are about to be written again.
-    ASSIGN_OR_RETURN(log_, JsonLines::Open(folder_.path() / "metrics.jsonl",
+    ASSIGN_OR_RETURN(log_, JsonLines::Open(folder_ / "metrics.jsonl",
                                            [&](const Json& record) { return record.value("step", Json()) <= step(); }));
     RETURN_IF_ERROR(StandUp(start ? &*start : nullptr, /*tests=*/false));
     checkpointer_.emplace(job_.checkpoint(), checkpoints_, topology_->shards(), topology_->has_room_for_snapshots(),
-                          step(), ShardBytes(job_.optimizer(), {0, model_.layout.size()}));
+                          step(), terms_.pinned_step, ShardBytes(job_.optimizer(), {0, model_.layout.size()}));
     lease_steps_ = 1;
     line_.Start(step());
     if (first && topology_->shards().resident() && job_.topology().ps() > 0 && line_.prefix().empty()) {
@@ -229,6 +259,7 @@ class Runner {
         moving_ = true;
         break;
       }
+      RETURN_IF_ERROR(terms_.CheckWithin(Seconds()));
       RETURN_IF_ERROR(topology_->AdjustWorkers());
       const int64_t review_step = NextMultiple(step(), ReviewInterval());
       RETURN_IF_ERROR(Lease(std::min({end_, review_step, NextMultiple(step(), job_.checkpoint().every_steps())})));
@@ -257,6 +288,7 @@ class Runner {
     const Stopwatch lease;
     ASSIGN_OR_RETURN(Score score, topology_->Train(end, epoch_start));
     const double seconds = lease.Seconds();
+    busy_seconds_ += seconds;
     if (seconds_to_first_step_ == 0) seconds_to_first_step_ = SecondsSinceLaunch();
     if (epoch_start < begin) score.Add(progress_.epoch_score());
     progress_.mutable_epoch_score()->Assign(score.sums.begin(), score.sums.end());
@@ -285,11 +317,13 @@ class Runner {
     // In parts that take about as long as a lease, so that a large set cannot be taken for a hang.
     const int64_t part_size =
         RoundUp(4 * lease_steps_ * job_.training().batch_size(), kEvaluationGrain * topology_->replicas());
+    const Stopwatch scoring;
     Score total;
     for (const Range part : Range{0, examples}.Pieces(part_size)) {
       ASSIGN_OR_RETURN(const Score scored, topology_->Evaluate(part));
       total.Add(scored.sums);
     }
+    busy_seconds_ += scoring.Seconds();
     return total;
   }
 
@@ -326,21 +360,14 @@ class Runner {
   absl::Status ChooseReported() {
     const proto::EarlyStopping& rule = job_.training().early_stopping();
     const proto::StoppingState& state = progress_.early_stopping();
-    if (state.stopped())
-      Say(absl::StrCat(line_.prefix(), "stopped early: ", Monitor(), " was best at step ", state.best_step()));
+    if (state.stopped() && !is_trial_)
+      Say(absl::StrCat("stopped early: ", Monitor(), " was best at step ", state.best_step()));
     if (!rule.restore_best_weights() || Improves(rule, state, Metrics()[Monitor()])) {
       reported_ = progress_;
     } else {
       ASSIGN_OR_RETURN(const Checkpoint best, Checkpoint::Open(checkpoints_.FolderOf(state.best_step())));
       reported_ = best.manifest().progress();
     }
-    return absl::OkStatus();
-  }
-
-  absl::Status Test() {
-    ASSIGN_OR_RETURN(const Checkpoint reported, Checkpoint::Open(checkpoints_.FolderOf(reported_->step())));
-    RETURN_IF_ERROR(StandUp(&reported, /*tests=*/true));
-    ASSIGN_OR_RETURN(test_score_, ScoreAll(context_.data.Info().test().examples()));
     return absl::OkStatus();
   }
 
@@ -369,8 +396,10 @@ class Runner {
   const ChiefContext& context_;
   // With its schedule in steps.
   proto::Job job_;
-  const JobFolder& folder_;
+  const Path folder_;
   ProgressLine& line_;
+  const bool is_trial_;
+  const TrialTerms terms_;
   const DataSchedule schedule_;
   const CheckpointStore checkpoints_;
   const int64_t end_;
@@ -382,7 +411,10 @@ class Runner {
   std::optional<proto::Progress> earlier_;
   proto::Progress progress_;
   std::optional<proto::Progress> reported_;
-  std::optional<Score> test_score_;
+  Json test_metrics_ = Json::object();
+  double busy_seconds_ = 0;
+  // For a trial, the time that other trials held its hosts.
+  double waiting_seconds_ = 0;
   double seconds_to_first_step_ = 0;
   double seconds_to_stand_up_ = 0;
   std::string device_ = context_.device;
@@ -411,15 +443,29 @@ Json StatusFields(const absl::Status& status) {
   return {{"status", "failed"}, {"error", std::string(status.message())}};
 }
 
-RunOutcome Run(const ChiefContext& context, const proto::Job& job, const JobFolder& folder, int64_t stop_step,
-               ProgressLine& line) {
+absl::Status TrialTerms::CheckWithin(double seconds) const {
+  if (seconds <= max_seconds) return check();
+  return absl::AbortedError(absl::StrCat("it timed out after ", TimeSpan(max_seconds), " (tune.max_trial_seconds)"));
+}
+
+RunOutcome Run(const ChiefContext& context, const proto::Job& job, const JobFolder& folder, ProgressLine& line,
+               const std::optional<TrialTerms>& trial) {
   const proto::Job fixed = WithScheduleLength(job, context.data.ScheduleFor(job));
-  Runner runner(context, fixed, folder, stop_step, line);
+  Runner runner(context, fixed, folder.path(), line, trial);
   RunOutcome outcome = {folder.Begin(fixed)};
   if (outcome.status.ok()) outcome.status = runner.Conduct();
   outcome.result = runner.Result(outcome.status);
+  outcome.busy_seconds = runner.busy_seconds();
   outcome.status.Update(folder.WriteResult(outcome.result));
   return outcome;
+}
+
+absl::StatusOr<Json> ScoreTestSet(const ChiefContext& context, const proto::Job& job, const Checkpoint& checkpoint) {
+  ProgressBoard board;
+  ProgressLine line(board, "");
+  const Path folder = checkpoint.folder().parent_path().parent_path();
+  return Runner(context, WithScheduleLength(job, context.data.ScheduleFor(job)), folder, line, std::nullopt)
+      .Test(checkpoint);
 }
 
 }  // namespace halyard

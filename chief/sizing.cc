@@ -1,10 +1,13 @@
 #include "chief/sizing.h"
 
 #include <algorithm>
+#include <climits>
 #include <map>
 
 #include "base/text.h"
 #include "job/cluster.h"
+#include "job/job.h"
+#include "tuner/space.h"
 
 namespace halyard {
 namespace {
@@ -19,39 +22,73 @@ int DeclaredReplicas(const proto::Job& job) {
 
 int ParallelTrials(const proto::Job& job) { return job.has_tune() ? job.tune().parallel_trials() : 1; }
 
+// What a study's trials ask for where its space tunes their topology; otherwise zeros.
+struct TunedTopology {
+  int least_workers = 0;
+  int most_workers = 0;
+  int most_ps = 0;
+};
+
+// The tuner reports whatever is wrong with the space.
+TunedTopology TunedTopologyOf(const proto::Job& job) {
+  TunedTopology tuned;
+  const absl::StatusOr<Space> space = Space::Create(job.tune());
+  if (!space.ok() ||
+      std::ranges::none_of(space->paths(), [](const std::string& path) { return path.starts_with("topology"); }))
+    return tuned;
+  for (const Setting& setting : space->Extremes()) {
+    const proto::Topology topology = TrialJob(job, space->ToJson(setting)).value_or(job).topology();
+    tuned.most_ps = std::max(tuned.most_ps, topology.ps());
+    tuned.most_workers = std::max(tuned.most_workers, topology.workers());
+    if (topology.has_workers() && (tuned.least_workers == 0 || topology.workers() < tuned.least_workers))
+      tuned.least_workers = topology.workers();
+  }
+  return tuned;
+}
+
 }  // namespace
 
+int MostTrials(const proto::Job& job) { return job.tune().has_max_trials() ? job.tune().max_trials() : INT_MAX; }
+
 proto::Cluster ClusterFor(const proto::Job& job, int cores, bool has_gpu) {
-  const proto::Topology& topology = job.topology();
+  const TunedTopology tuned = TunedTopologyOf(job);
+  proto::Topology topology = job.topology();
+  if (tuned.least_workers > 0) topology.set_workers(tuned.least_workers);
+  const auto cluster_of = [&](int ps, int workers) {
+    return LocalCluster(std::max(ps, tuned.most_ps), std::max(workers, tuned.most_workers));
+  };
   // One process can drive all of a machine's GPUs, for any number of trials.
   if (has_gpu && (!topology.has_gpus_per_worker() || topology.gpus_per_worker() > 0)) {
-    return LocalCluster(topology.has_ps() ? topology.ps() : 1, std::max(1, topology.workers()));
+    return cluster_of(topology.has_ps() ? topology.ps() : 1, std::max(1, topology.workers()));
   }
   const int room = std::max(1, cores / std::max(1, topology.threads_per_replica()));
   int trials = 1;
   if (job.has_tune()) {
     const int fitting = std::max(1, room / std::max(1, topology.workers()));
-    trials =
-        std::min(job.tune().max_trials(), job.tune().has_parallel_trials() ? job.tune().parallel_trials() : fitting);
+    trials = std::min(MostTrials(job), job.tune().has_parallel_trials() ? job.tune().parallel_trials() : fitting);
   }
   const int useful =
       job.training().has_slots() ? job.training().slots() : job.training().batch_size() / kLeastExamplesPerWorker;
   const int workers = topology.has_workers() ? topology.workers() : std::max(1, std::min(room / trials, useful));
-  return LocalCluster(topology.has_ps() ? topology.ps() * trials : 1, workers * trials);
+  return cluster_of(topology.has_ps() ? topology.ps() * trials : 1, workers * trials);
 }
 
 absl::Status FitTopology(const proto::Cluster& cluster, proto::Job& job) {
   const int ps = cluster.cluster().ps_size();
   const int workers = cluster.cluster().worker_size();
   proto::Topology& topology = *job.mutable_topology();
-  if (topology.ps() > ps || topology.workers() > workers) {
-    const bool lacks_ps = topology.ps() > ps;
-    return BadInput("topology.", lacks_ps ? "ps" : "workers", " is ", lacks_ps ? topology.ps() : topology.workers(),
+  const TunedTopology tuned = TunedTopologyOf(job);
+  if (tuned.least_workers > 0) topology.set_workers(tuned.least_workers);
+  const int most_ps = std::max(topology.ps(), tuned.most_ps);
+  const int most_workers = std::max(topology.workers(), tuned.most_workers);
+  if (most_ps > ps || most_workers > workers) {
+    const bool lacks_ps = most_ps > ps;
+    return BadInput("topology.", lacks_ps ? "ps" : "workers", " is ", lacks_ps ? most_ps : most_workers,
                     ", but the cluster has ", lacks_ps ? Count(ps, "ps") : Count(workers, "worker"));
   }
   if (job.has_tune()) {
     proto::Tune& tune = *job.mutable_tune();
-    const int fitting = std::min(workers / std::max(1, topology.workers()), tune.max_trials());
+    const int fitting = std::min(workers / std::max(1, topology.workers()), MostTrials(job));
     tune.set_parallel_trials(tune.has_parallel_trials() ? std::min(tune.parallel_trials(), fitting) : fitting);
   }
   if (!topology.has_workers()) topology.set_workers(workers / ParallelTrials(job));
@@ -87,13 +124,13 @@ int ThreadsPerReplica(const proto::Job& job, const std::vector<proto::Hello>& wo
 std::vector<std::string> SizingNotes(const proto::Cluster& cluster, const proto::Job& asked, const proto::Job& job) {
   std::vector<std::string> notes;
   const int trials = ParallelTrials(job);
-  if (std::min(asked.tune().parallel_trials(), asked.tune().max_trials()) > trials) {
+  if (std::min(asked.tune().parallel_trials(), MostTrials(asked)) > trials) {
     notes.push_back(absl::StrCat("tune.parallel_trials is ", asked.tune().parallel_trials(),
                                  ", but the cluster has room for ", trials));
   }
   const int idle_ps = std::max(0, cluster.cluster().ps_size() - job.topology().ps() * trials);
   const int idle_workers = std::max(0, cluster.cluster().worker_size() - job.topology().workers() * trials);
-  if (idle_ps + idle_workers > 0) {
+  if (idle_ps + idle_workers > 0 && TunedTopologyOf(job).most_workers == 0) {
     notes.push_back(
         absl::StrCat("the topology leaves ", Count(idle_ps, "ps"), " and ", Count(idle_workers, "worker"), " idle"));
   }

@@ -10,10 +10,13 @@
 
 namespace halyard {
 
+// How many trials a study may start, at most.
+int MostTrials(const proto::Job& job);
+
 // For a job with no cluster file: its topology times its parallel trials, or else enough to fill `cores`.
 proto::Cluster ClusterFor(const proto::Job& job, int cores, bool has_gpu = false);
 
-// Fills in topology.ps, topology.workers and tune.parallel_trials. Bad input if the topology can never fit.
+// Fills in topology.ps, topology.workers and tune.parallel_trials. Bad input if a topology can never fit.
 absl::Status FitTopology(const proto::Cluster& cluster, proto::Job& job);
 
 // Fills in training.slots or training.max_staleness, for a job that is not a study.

@@ -1,23 +1,27 @@
 #include "chief/study.h"
 
+#include <numeric>
 #include <shared_mutex>
 #include <thread>
 
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "base/console.h"
-#include "base/text.h"
-#include "chief/checkpoint_choice.h"
+#include "chief/command_run.h"
 #include "chief/interrupt.h"
-#include "chief/report/summary.h"
+#include "chief/report/study_report.h"
 #include "chief/sizing.h"
-#include "job/job.h"
-#include "job/proto_json.h"
-#include "storage/checkpoint_store.h"
-#include "tuner/study_log.h"
+#include "chief/study_folder.h"
+#include "chief/study_result.h"
+#include "job/tune_spec.h"
 
 namespace halyard {
 namespace {
+
+// A command with a typing error should not use up a study's time.
+constexpr int kMostFailuresBeforeAnyResult = 30;
+constexpr int kMostEarlierTrials = 1000;
+// When the last trials outnumber the lanes they take turns, in this many slices each, so that all end together.
+constexpr int kSlices = 6;
+constexpr double kLeastSliceSeconds = 0.1;
 
 // Any other failure, such as a full disk or a cluster that is gone, would meet every trial and says nothing of this
 // one.
@@ -28,214 +32,296 @@ bool IsTrialsOwnFault(const absl::Status& status) {
 
 class Study {
  public:
-  Study(const ChiefContext& context, const proto::Job& job, Tuner tuner, const JobFolder& folder, StudyLog log)
-      : context_(context), job_(job), folder_(folder), tuner_(std::move(tuner)), log_(std::move(log)) {}
+  Study(const ChiefContext& context, const JobFolder& lock, StudyFolder folder)
+      : context_(context),
+        lock_(lock),
+        folder_(std::move(folder)),
+        job_(folder_.job()),
+        tune_(job_.tune()),
+        tuner_(folder_.log().tuner()),
+        earlier_seconds_(folder_.log().seconds()),
+        earlier_budget_(folder_.log().budget_spent()) {
+    for (const Assignment& assignment : tuner_.running()) queue_.push_back(WorkFor(assignment));
+    for (const Trial& trial : tuner_.trials()) {
+      if (trial.has_checkpoint) checkpoint_bytes_[trial.id] = folder_.CheckpointBytes(trial.id);
+    }
+  }
 
   RunOutcome Conduct() {
-    Say(absl::StrCat("successive halving of ", Count(job_.tune().max_trials(), "trial"), " on ",
-                     job_.tune().objective(), ", ", job_.tune().parallel_trials(), " at a time; rungs at ",
-                     absl::StrJoin(tuner_.rungs(), ", "), " ", Unit(), "s"));
+    Say(DescribePlan(job_, tuner_));
     {
-      std::vector<std::jthread> lanes(job_.tune().parallel_trials());
+      std::vector<std::jthread> lanes(tune_.parallel_trials());
       for (std::jthread& lane : lanes) lane = std::jthread([this] { RunAssignments(); });
     }
-    if (status_.ok() && tuner_.Best() == nullptr) {
-      status_ = Failure("every trial failed; trial 0: ", tuner_.trials()[0].error.value_or(""));
-    }
-    if (tuner_.Best() != nullptr) status_.Update(WriteBest(*tuner_.Best()));
-    return {status_, Result()};
+    const double busy = busy_seconds_ / (tune_.parallel_trials() * stopwatch_.Seconds());
+    const std::optional<std::string> limit = ReachedLimit();
+    if (status_.ok() && limit) Say("the study has reached " + *limit);
+    if (status_.ok()) status_ = DeleteCheckpoints(tuner_.TakeLosers(/*all=*/true));
+    Json figures = {{"seconds", Seconds()},
+                    {"seconds_to_first_step", seconds_to_first_step_},
+                    {"examples_per_second", board_.ExamplesPerSecond()},
+                    {"busy_fraction", busy}};
+    return ConcludeStudy(context_, folder_, status_, figures);
   }
 
  private:
-  bool RungsAreSteps() const { return job_.tune().scheduler().successive_halving().has_min_steps(); }
-  absl::string_view Unit() const { return RungsAreSteps() ? "step" : "epoch"; }
-  Path FolderOf(int trial) const { return folder_.path() / "trials" / absl::StrCat(trial); }
+  // An assignment that is not being run, and how far it has come.
+  struct Work {
+    Assignment assignment;
+    double at = 0;
+  };
+
+  double Seconds() const { return earlier_seconds_ + stopwatch_.Seconds(); }
+  bool OutOfTime() const { return tune_.has_max_seconds() && Seconds() >= tune_.max_seconds(); }
+
+  Work WorkFor(const Assignment& assignment) const {
+    return {assignment, assignment.repeat > 0 ? 0 : tuner_.trials()[assignment.trial].reached()};
+  }
+
+  int64_t StoredBytes() const {
+    return std::accumulate(checkpoint_bytes_.begin(), checkpoint_bytes_.end(), int64_t{0},
+                           [](int64_t sum, const auto& entry) { return sum + entry.second; });
+  }
+
+  std::optional<std::string> ReachedLimit() const {
+    if (tuner_.reached_target()) return "its target";
+    if (over_cap_) return "tune.max_checkpoint_bytes, with no other checkpoint left to delete";
+    return OutOfTime() && (!queue_.empty() || tuner_.starts_more_trials()) ? std::optional("tune.max_seconds")
+                                                                           : std::nullopt;
+  }
 
   void RunAssignments() {
     std::unique_lock lock(mutex_);
-    while (status_.ok()) {
-      const std::optional<Assignment> assignment = tuner_.Ask();
-      if (assignment) {
-        status_.Update(Complete(*assignment, lock));
-        finished_one_.notify_all();
-      } else if (tuner_.running() > 0) {
-        finished_one_.wait(lock);
+    while (true) {
+      status_.Update(CheckInterrupt());
+      if (status_.ok() && !stopping_) status_ = FillQueue();
+      if (!status_.ok() || stopping_ || tuner_.reached_target() || over_cap_ || OutOfTime()) break;
+      if (!queue_.empty()) {
+        ++busy_lanes_;
+        status_.Update(RunNext(lock));
+        --busy_lanes_;
+        changed_.notify_all();
+      } else if (busy_lanes_ > 0) {
+        changed_.wait(lock);
       } else {
         return;
       }
     }
+    // After Ctrl-C the other trials checkpoint first.
+    if (CheckInterrupt().ok()) stopping_ = true;
+    changed_.notify_all();
   }
 
-  // The order is checkpoint, log, tuner: a crash at any point loses no result and counts none twice.
-  absl::Status Complete(const Assignment& assignment, std::unique_lock<std::mutex>& lock) {
-    const Json parameters = tuner_.trials()[assignment.trial].parameters;
-    ASSIGN_OR_RETURN(const TrialResult* logged, log_.Find(assignment, parameters));
-    if (logged != nullptr) {
-      Tell(assignment, *logged);
-      return absl::OkStatus();
+  // While new trials start, each decision waits for the latest results. After that, it looks ahead.
+  absl::Status FillQueue() {
+    all_are_queued_ = false;
+    while (!OutOfTime() && !over_cap_ &&
+           queue_.size() < (tuner_.starts_more_trials() || job_.has_command() ? 1 : tune_.parallel_trials() + 1)) {
+      const std::optional<Assignment> assignment = tuner_.Ask();
+      all_are_queued_ = !assignment;
+      if (!assignment) break;
+      RETURN_IF_ERROR(folder_.log().RecordStart(*assignment, Seconds()));
+      queue_.push_back(WorkFor(*assignment));
     }
-    RETURN_IF_ERROR(CheckInterrupt());
-    lock.unlock();
-    const RunOutcome outcome = RunTrial(assignment, parameters);
-    lock.lock();
-    if (!outcome.status.ok() && !IsTrialsOwnFault(outcome.status)) return outcome.status;
-    TrialResult result = {.epochs = outcome.result.value("epochs", 0.0)};
-    if (outcome.status.ok()) {
-      result.metrics = outcome.result["metrics"];
-    } else {
-      result.error = std::string(outcome.status.message());
-    }
-    RETURN_IF_ERROR(log_.Record(assignment, parameters, result));
-    const double first_step = outcome.result.value("seconds_to_first_step", 0.0);
-    if (first_step > 0 && (seconds_to_first_step_ == 0 || first_step < seconds_to_first_step_)) {
-      seconds_to_first_step_ = first_step;
-    }
-    budget_run_ += Tell(assignment, result);
-    Announce(assignment, parameters, result);
     return absl::OkStatus();
   }
 
-  RunOutcome RunTrial(const Assignment& assignment, const Json& parameters) {
-    absl::StatusOr<proto::Job> job = TrialJob(job_, parameters);
-    if (!job.ok()) return {job.status(), Json::object()};
-    const absl::StatusOr<JobFolder> folder =
-        JobFolder::Open(FolderOf(assignment.trial), *job, context_.data.Fingerprint());
+  // By the pace of its earlier rungs; 0 for a new trial.
+  double SecondsFor(const Assignment& assignment, double budget) const {
+    const double reached = tuner_.trials()[assignment.trial].reached();
+    return reached == 0 ? 0 : budget * folder_.log().FiguresOf(assignment.trial).seconds / reached;
+  }
+
+  // Pausing costs a built-in model a few milliseconds, and changes none of its results.
+  double StopOf(const Work& work) const {
+    const double budget = work.assignment.budget;
+    const double slice = std::max(1.0, std::floor((budget - WorkFor(work.assignment).at) / kSlices));
+    const bool takes_turns = all_are_queued_ && !queue_.empty() && !job_.has_command() &&
+                             !tune_.scheduler().has_none() && Covers(budget, tuner_.rungs().back()) &&
+                             SecondsFor(work.assignment, slice) >= kLeastSliceSeconds;
+    return takes_turns ? std::min(budget, std::floor(work.at) + slice) : budget;
+  }
+
+  // The order is checkpoint, log, tuner: a crash at any point loses no result and counts none twice.
+  absl::Status RunNext(std::unique_lock<std::mutex>& lock) {
+    // New trials go first, since promotions wait for their results; then the longest.
+    const auto next = std::ranges::max_element(queue_, {}, [&](const Work& work) {
+      return std::pair(-work.assignment.budget, SecondsFor(work.assignment, work.assignment.budget - work.at));
+    });
+    const Work work = *next;
+    const Assignment& assignment = work.assignment;
+    queue_.erase(next);
+    const double stop = StopOf(work);
+    const TrialTerms terms = TermsOf(assignment, stop);
+    const absl::StatusOr<proto::Job> job = folder_.JobOf(assignment);
+    lock.unlock();
+    RunOutcome outcome = job.ok() ? RunTrial(assignment, *job, terms) : RunOutcome{job.status()};
+    lock.lock();
+
+    busy_seconds_ += outcome.busy_seconds;
+    const double first_step = outcome.result.value("seconds_to_first_step", 0.0);
+    if (first_step > 0 && (seconds_to_first_step_ == 0 || first_step < seconds_to_first_step_))
+      seconds_to_first_step_ = first_step;
+    const bool stopped = absl::IsCancelled(outcome.status) && CheckInterrupt().ok();
+    if (stopped || (outcome.status.ok() && stop < assignment.budget)) {
+      queue_.push_back({assignment, stopped ? work.at : stop});
+      return absl::OkStatus();
+    }
+    if (absl::IsDataLoss(outcome.status) && terms.reached > 0) {
+      Warn(absl::StrCat("trial ", assignment.trial, " is not promoted: ", outcome.status.message()));
+      RETURN_IF_ERROR(folder_.log().RecordCheckpointGone(assignment, Seconds()));
+      return DeleteCheckpoints({assignment.trial});
+    }
+    if (!outcome.status.ok() && !IsTrialsOwnFault(outcome.status)) return outcome.status;
+    outcome.result.update(StatusFields(outcome.status));
+    RETURN_IF_ERROR(folder_.log().RecordResult(assignment, outcome.result, Seconds()));
+    RETURN_IF_ERROR(Tidy(assignment));
+    Announce(assignment, outcome.result);
+    failures_ = outcome.status.ok() || failures_ < 0 ? -1 : failures_ + 1;
+    if (failures_ == kMostFailuresBeforeAnyResult && tuner_.Best() == nullptr) stopping_ = true;
+    return absl::OkStatus();
+  }
+
+  TrialTerms TermsOf(const Assignment& assignment, double stop) const {
+    TrialTerms terms = {.trial = assignment.trial, .in_steps = BudgetIsInSteps(job_)};
+    if (!Covers(stop, tuner_.rungs().back())) terms.stop_at = stop;
+    if (assignment.repeat == 0) {
+      terms.reached = tuner_.trials()[assignment.trial].reached();
+      terms.pinned_step = folder_.log().FiguresOf(assignment.trial).checkpoint_step;
+      terms.earlier_seconds = folder_.log().FiguresOf(assignment.trial).seconds;
+    }
+    if (tune_.has_max_trial_seconds()) terms.max_seconds = tune_.max_trial_seconds();
+    terms.check = [this] {
+      return stopping_ || OutOfTime() ? absl::CancelledError("the study has ended") : absl::OkStatus();
+    };
+    return terms;
+  }
+
+  RunOutcome RunTrial(const Assignment& assignment, proto::Job job, const TrialTerms& terms) {
+    const absl::StatusOr<JobFolder> folder = JobFolder::Open(folder_.FolderOf(assignment), job, lock_.fingerprint());
     if (!folder.ok()) return {Failure(folder.status().message())};
-    FitTraining(*job);
     ProgressLine line(board_, absl::StrCat("trial ", assignment.trial));
-    const int64_t stop_step =
-        RungsAreSteps() ? assignment.budget : context_.data.ScheduleFor(*job).StepsFor(assignment.budget);
+    if (job.has_command()) return RunProgram(context_, job, *folder, line.prefix(), terms, tune_.objective());
+    FitTraining(job);
     std::shared_lock beside_others(cluster_use_);
-    RunOutcome outcome = Run(context_, *job, *folder, stop_step, line);
+    RunOutcome outcome = Run(context_, job, *folder, line, terms);
     beside_others.unlock();
     // A card's memory may have run out because of a trial beside this one.
-    if (!absl::IsResourceExhausted(outcome.status) || job_.tune().parallel_trials() == 1) return outcome;
+    if (!absl::IsResourceExhausted(outcome.status) || tune_.parallel_trials() == 1) return outcome;
     Warn(absl::StrCat(line.prefix(), outcome.status.message(), "; it will be tried once more, alone"));
     const std::unique_lock alone(cluster_use_);
-    return Run(context_, *job, *folder, stop_step, line);
+    return Run(context_, job, *folder, line, terms);
   }
 
-  // Returns the budget that the assignment added to its trial.
-  double Tell(const Assignment& assignment, const TrialResult& result) {
-    const size_t rung = tuner_.trials()[assignment.trial].costs.size();
-    if (result.error) {
-      tuner_.TellFailure(assignment.trial, *result.error);
+  absl::Status DeleteCheckpoints(const std::vector<int>& trials) {
+    for (const int trial : trials) {
+      checkpoint_bytes_.erase(trial);
+      RETURN_IF_ERROR(folder_.DeleteCheckpoints({trial}));
+    }
+    return absl::OkStatus();
+  }
+
+  // After a result, deletes the checkpoints that are of no more use or do not fit.
+  absl::Status Tidy(const Assignment& ended) {
+    if (ended.repeat > 0) return folder_.DeleteCheckpoints(ended);
+    const Trial& trial = tuner_.trials()[ended.trial];
+    if (trial.error) {
+      RETURN_IF_ERROR(DeleteCheckpoints({trial.id}));
     } else {
-      tuner_.Tell(assignment.trial, result.metrics.value(job_.tune().objective(), std::nan("")));
+      ASSIGN_OR_RETURN(checkpoint_bytes_[trial.id], folder_.Trim(trial));
     }
-    results_[assignment.trial] = result;
-    const double added = assignment.budget - (rung == 0 ? 0 : tuner_.rungs()[rung - 1]);
-    budget_spent_ += added;
-    return added;
+    RETURN_IF_ERROR(DeleteCheckpoints(tuner_.TakeLosers()));
+    while (tune_.has_max_checkpoint_bytes() && StoredBytes() > tune_.max_checkpoint_bytes()) {
+      const std::optional<int> worst = tuner_.TakeWorst();
+      // Those of trials that are being promoted are judged when they end.
+      over_cap_ = !worst && checkpoint_bytes_.size() == 1;
+      if (!worst) break;
+      RETURN_IF_ERROR(DeleteCheckpoints({*worst}));
+    }
+    return absl::OkStatus();
   }
 
-  void Announce(const Assignment& assignment, const Json& parameters, const TrialResult& result) {
-    const std::string& objective = job_.tune().objective();
-    Say(absl::StrFormat(
-        "trial %d to %s %g: %s  (%s)", assignment.trial, Unit(), assignment.budget,
-        result.error ? "failed: " + *result.error : MetricsText({{objective, result.metrics[objective]}}),
-        ParametersText(parameters)));
-    const double planned = std::max(tuner_.PlannedBudget(), budget_spent_);
-    const Trial* best = tuner_.Best();
+  void Announce(const Assignment& assignment, const Json& result) {
+    Say(DescribeResult(job_, tuner_, assignment, result));
     board_.SetHeading(
-        absl::StrFormat("study%s %.0f%%  %s  about %s left",
-                        OutputIsTerminal() ? " " + Bar(budget_spent_ / planned) : "", 100 * budget_spent_ / planned,
-                        best ? "best " + MetricsText({{objective, *tuner_.ObjectiveOf(*best)}}) : "no result yet",
-                        TimeSpan(stopwatch_.Seconds() / budget_run_ * (planned - budget_spent_))));
-  }
-
-  // The winner's folder with the checkpoint that its result reports, and a job with none of the defaults that tie it to
-  // this topology.
-  absl::Status WriteBest(const Trial& winner) const {
-    const Path from = FolderOf(winner.id);
-    const Path partial = folder_.path() / "best.partial";
-    const absl::StatusOr<Checkpoint> reported = OpenChosenCheckpoint(from, std::nullopt);
-    if (!reported.ok()) return Failure("the winner's checkpoint is gone: ", reported.status().message());
-    RETURN_IF_ERROR(RemoveTree(partial));
-    RETURN_IF_ERROR(
-        CopyTree(reported->folder(), CheckpointStore(partial).FolderOf(reported->manifest().progress().step())));
-    for (const char* name : {"folder.json", "metrics.jsonl", "result.json"}) {
-      RETURN_IF_ERROR(CopyTree(from / name, partial / name));
-    }
-    ASSIGN_OR_RETURN(proto::Job job, TrialJob(job_, winner.parameters));
-    // A share of a card was for the study's sake.
-    if (const double gpus = job.topology().gpus_per_worker(); gpus > 0 && gpus < 1) {
-      job.mutable_topology()->set_gpus_per_worker(1.0 / job.topology().workers());
-    }
-    RETURN_IF_ERROR(WriteJsonFile(partial / "job.json", ToJson(job)));
-    RETURN_IF_ERROR(RemoveTree(folder_.path() / "best"));
-    return RenameDurably(partial, folder_.path() / "best");
-  }
-
-  Json Describe(const Trial& trial, int rank) const {
-    const auto result = results_.find(trial.id);
-    const std::optional<double> objective = trial.error ? std::nullopt : tuner_.ObjectiveOf(trial);
-    Json entry = {{"id", trial.id}};
-    entry.update(StatusFields(trial.error     ? Failure(*trial.error)
-                              : trial.running ? absl::CancelledError()
-                                              : absl::OkStatus()));
-    entry.update({{"parameters", trial.parameters},
-                  {"epochs", result == results_.end() ? 0 : result->second.epochs},
-                  {"objective", objective ? Json(*objective) : Json()},
-                  {"rank", rank}});
-    return entry;
-  }
-
-  Json Result() const {
-    Json trials(tuner_.trials().size(), nullptr);
-    std::map<std::string, int64_t> sums;
-    int rank = 0;
-    for (const Trial* trial : tuner_.Leaderboard()) {
-      trials[trial->id] = Describe(*trial, ++rank);
-      const Json own = ReadJsonFile(FolderOf(trial->id) / "result.json").value_or(Json::object());
-      for (const char* name : {"steps", "examples", "recoveries"}) sums[name] += own.value(name, int64_t{0});
-    }
-    const Trial* best = tuner_.Best();
-    Json result = StatusFields(status_);
-    result.update({{"steps", sums["steps"]},
-                   {"examples", sums["examples"]},
-                   {"seconds", stopwatch_.Seconds()},
-                   {"seconds_to_first_step", seconds_to_first_step_},
-                   {"examples_per_second", board_.ExamplesPerSecond()},
-                   {"device", context_.device},
-                   {"recoveries", sums["recoveries"]},
-                   {"metrics", best ? results_.at(best->id).metrics : Json::object()},
-                   {"objective", job_.tune().objective()},
-                   {"best", best ? trials[best->id] : Json()},
-                   {"trials", trials}});
-    return result;
+        Forecast(job_, tuner_,
+                 {.seconds = Seconds(),
+                  .budget_spent = folder_.log().budget_spent(),
+                  .budget_per_second = (folder_.log().budget_spent() - earlier_budget_) / stopwatch_.Seconds(),
+                  .checkpoint_bytes = StoredBytes(),
+                  .checkpoints = static_cast<int>(checkpoint_bytes_.size())}));
   }
 
   const ChiefContext& context_;
+  const JobFolder& lock_;
+  // Guarded by `mutex_`, but for its paths.
+  StudyFolder folder_;
   const proto::Job& job_;
-  const JobFolder& folder_;
+  const proto::Tune& tune_;
+  Tuner& tuner_;
+  const double earlier_seconds_;
+  const double earlier_budget_;
   const Stopwatch stopwatch_;
   ProgressBoard board_;
   std::shared_mutex cluster_use_;
+  // Running trials end at once.
+  std::atomic<bool> stopping_ = false;
 
-  // Guards all below.
+  // Guards all below, and the tuner.
   std::mutex mutex_;
-  std::condition_variable finished_one_;
-  Tuner tuner_;
-  StudyLog log_;
+  std::condition_variable changed_;
   absl::Status status_;
-  // Each trial's latest.
-  std::map<int, TrialResult> results_;
-  // Over all trials, and the part of it that was run since this start.
-  double budget_spent_ = 0;
-  double budget_run_ = 0;
+  std::vector<Work> queue_;
+  // The tuner has nothing more to hand out now.
+  bool all_are_queued_ = false;
+  int busy_lanes_ = 0;
+  // Of the trials that have any.
+  std::map<int, int64_t> checkpoint_bytes_;
+  bool over_cap_ = false;
+  // Since this start, or -1 after a result.
+  int failures_ = 0;
+  double busy_seconds_ = 0;
   double seconds_to_first_step_ = 0;
 };
 
+absl::StatusOr<StudyFolder> OpenStudy(const proto::Job& job, Tuner tuner, const JobFolder& lock) {
+  RETURN_IF_ERROR(lock.Begin(job));
+  ASSIGN_OR_RETURN(StudyFolder folder, StudyFolder::Open(lock.path(), job, std::move(tuner)));
+  if (job.tune().has_start_from() && folder.tuner().trials().empty()) {
+    ASSIGN_OR_RETURN(const std::vector<Json> earlier, EarlierTrials(job.tune(), folder.tuner().space()));
+    RETURN_IF_ERROR(folder.log().RecordEarlier(earlier));
+  }
+  return folder;
+}
+
 }  // namespace
 
+absl::StatusOr<std::vector<Json>> EarlierTrials(const proto::Tune& tune, const Space& space) {
+  constexpr char kWhere[] = "tune.start_from";
+  ASSIGN_OR_RETURN(const StudyFolder earlier, In(kWhere, StudyFolder::Read(tune.start_from())));
+  const proto::Tune& own = earlier.job().tune();
+  if (own.objective() != tune.objective() || own.direction() != tune.direction()) {
+    return BadInput(kWhere, ": that study's objective is to ", proto::Tune::Direction_Name(own.direction()), " ",
+                    own.objective());
+  }
+  std::vector<const Trial*> ranked = earlier.tuner().Leaderboard();
+  std::erase_if(ranked, [&](const Trial* trial) {
+    return (trial->results.empty() && !trial->error) || !space.Parse(earlier.tuner().ParametersOf(*trial));
+  });
+  if (ranked.empty() || ranked[0]->error)
+    return BadInput(kWhere, ": none of that study's results lies in this one's space");
+  // Thinned evenly past the best, so that places keep their meaning.
+  std::vector<Json> parameters;
+  for (size_t place = 0; place < ranked.size();
+       place += place < 10 ? 1 : DivideUp<size_t>(ranked.size(), kMostEarlierTrials)) {
+    parameters.push_back(earlier.tuner().ParametersOf(*ranked[place]));
+  }
+  return parameters;
+}
+
 RunOutcome RunStudy(const ChiefContext& context, const proto::Job& job, Tuner tuner, const JobFolder& folder) {
-  if (const absl::Status begun = folder.Begin(job); !begun.ok()) return {begun};
-  absl::StatusOr<StudyLog> log = StudyLog::Open(folder.path() / "study.jsonl");
-  if (!log.ok()) return {log.status()};
-  RunOutcome outcome = Study(context, job, std::move(tuner), folder, *std::move(log)).Conduct();
-  outcome.status.Update(folder.WriteResult(outcome.result));
-  return outcome;
+  absl::StatusOr<StudyFolder> opened = OpenStudy(job, std::move(tuner), folder);
+  return opened.ok() ? Study(context, folder, *std::move(opened)).Conduct() : RunOutcome{opened.status()};
 }
 
 }  // namespace halyard

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "chief/footprint.h"
+#include "chief/interrupt.h"
 #include "chief/sizing.h"
 #include "nn/metrics.h"
 #include "optim/update_plan.h"
@@ -156,15 +157,19 @@ Replies Topology::CreateReplicas() {
     spec.set_index(index);
     if (!placement_.gpus.empty()) spec.set_gpu(placement_.gpus[index].gpu);
   }
+  // Until the first lease there is nothing to checkpoint, so Ctrl-C need not wait.
+  const auto check = [&] {
+    return sharding_.generation() == 0 && !CheckInterrupt().ok() ? CheckInterrupt() : plan_.check();
+  };
   return Make(std::move(calls), {"to load the data and compile the model", plan_.context.cluster.wait_seconds(),
-                                 shards_->hosts(), /*interruptible=*/sharding_.generation() == 0});
+                                 shards_->hosts(), check});
 }
 
 absl::StatusOr<Score> Topology::Persist(absl::FunctionRef<std::vector<Call>()> plan_calls, const std::string& purpose) {
   while (true) {
     Replies replies = std::exchange(replicas_exist_, true) ? Replies() : CreateReplicas();
     if (replies.status.ok())
-      replies = Make(plan_calls(), {purpose, plan_.context.cluster.wait_seconds(), shards_->hosts()});
+      replies = Make(plan_calls(), {purpose, plan_.context.cluster.wait_seconds(), shards_->hosts(), plan_.check});
     if (absl::IsUnavailable(replies.status) && !shards_->resident()) {
       RETURN_IF_ERROR(Recover(replies));
       continue;

@@ -27,6 +27,8 @@ class Topology {
     std::string prefix;
     // It evaluates on the test set, and not the validation set.
     bool tests = false;
+    // Asked while replicas work. An error ends the call at once.
+    std::function<absl::Status()> check;
   };
 
   // Waits for hosts, and takes them.

@@ -83,10 +83,10 @@ struct World {
   std::vector<proto::ShardRequest> requests;
 };
 
-using Field = std::pair<pb::Message*, const pb::FieldDescriptor*>;
+using Target = std::pair<pb::Message*, const pb::FieldDescriptor*>;
 
 // Text stays as it is, and so do the sources of data, so that no change can lead to another address or file.
-void ListFields(pb::Message& message, std::vector<Field>& fields) {
+void ListFields(pb::Message& message, std::vector<Target>& fields) {
   const pb::Reflection& reflection = *message.GetReflection();
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const pb::FieldDescriptor* field = message.GetDescriptor()->field(i);
@@ -166,7 +166,7 @@ bool Fuzz(absl::string_view input) {
   std::vector<proto::Command> commands = world->commands;
   std::vector<proto::ShardRequest> requests = world->requests;
   for (; !input.empty(); input.remove_prefix(std::min<size_t>(4, input.size()))) {
-    std::vector<Field> fields;
+    std::vector<Target> fields;
     for (proto::Command& command : commands) ListFields(command, fields);
     for (proto::ShardRequest& request : requests) ListFields(request, fields);
     const uint64_t key = StableHash(input.substr(0, 4));

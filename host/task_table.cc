@@ -65,6 +65,9 @@ absl::Status TaskTable::Dispatch(proto::Command& command) {
       command.group().size() > kLongestGroupName) {
     return Failure("was given more than a host can hold");
   }
+  if (command.has_program() && links_.credential.insecure()) {
+    return absl::PermissionDeniedError("under --insecure anyone could send a command, so hosts run none");
+  }
   std::shared_ptr<Tasks>& tasks = groups_[command.group()];
   if (!tasks) tasks = std::make_shared<Tasks>();
   const auto task_of = [&](bool replica) -> Task& {
@@ -86,8 +89,10 @@ absl::Status TaskTable::Dispatch(proto::Command& command) {
   pending_bytes_ += bytes;
   task.thread.Post([=, this, &task, command = std::move(command)] {
     proto::Reply reply;
-    const absl::Status status =
-        for_replica ? RunOnReplica(task, *snapshot, command, reply) : RunOnShard(*snapshot, command, reply);
+    const absl::Status status = command.has_program()
+                                    ? task.program.Execute(command.program(), *reply.mutable_program())
+                                : for_replica ? RunOnReplica(task, *snapshot, command, reply)
+                                              : RunOnShard(*snapshot, command, reply);
     Answer(command.id(), status, std::move(reply));
     pending_bytes_ -= bytes;
   });

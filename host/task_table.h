@@ -5,13 +5,14 @@
 #include <memory>
 
 #include "base/task_queue.h"
+#include "host/program_task.h"
 #include "ps/snapshot.h"
 #include "worker/replica.h"
 
 namespace halyard {
 
-// The shards and replicas that one connection to a chief has placed on this host. Each works on a thread of its
-// own, so a long command holds up no other. They all end with the table. One thread calls it.
+// The shards, replicas and programs that one connection to a chief has placed on this host. Each works on a thread of
+// its own, so a long command holds up no other. They all end with the table. One thread calls it.
 class TaskTable {
  public:
   using ReplySink = std::function<void(const proto::Reply&)>;
@@ -25,11 +26,12 @@ class TaskTable {
 
  private:
   struct Task {
-    // Null for a shard, which the ShardServer holds.
+    // Null for a program, and for a shard, which the ShardServer holds.
     std::unique_ptr<Replica> replica;
     absl::Status started = Failure("that replica has not started");
     // A replica that holds a shard fills that of the shard's task, which serves it while the replica trains.
     std::shared_ptr<Snapshot> snapshot;
+    ProgramTask program;
     TaskQueue thread;
   };
   // By whether it is a replica, and its index.

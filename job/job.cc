@@ -6,11 +6,13 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "job/command_spec.h"
 #include "job/data_spec.h"
 #include "job/json_path.h"
 #include "job/model_spec.h"
 #include "job/optimizer_spec.h"
 #include "job/proto_json.h"
+#include "job/tune_spec.h"
 #include "job/tuned.h"
 
 namespace halyard {
@@ -18,6 +20,7 @@ namespace {
 
 void Normalize(Json& job, const Path& base) {
   Expand(job, *proto::Job::descriptor(), base);
+  if (job.contains("command") && job["command"].is_object()) job["command"].emplace("directory", base.string());
   if (job.contains("model")) NameLayers(job["model"]);
 }
 
@@ -32,16 +35,7 @@ absl::Status CheckTraining(const proto::Job& job) {
   if (training.mode() == proto::Training::async && training.has_slots()) {
     return BadInput("training.slots: only sync mode takes it; remove it with training.slots=null");
   }
-  if (const double gpus = job.topology().gpus_per_worker(); gpus > 1 && gpus != std::floor(gpus)) {
-    return BadInput("topology.gpus_per_worker: expected a whole number or a fraction below 1, found ", gpus);
-  }
   return absl::OkStatus();
-}
-
-absl::Status CheckProduces(const proto::Job& job, const std::string& metric) {
-  const std::vector<std::string> metrics = MetricNames(job);
-  if (std::ranges::count(metrics, metric) > 0) return absl::OkStatus();
-  return BadInput("the job does not produce \"", metric, "\"; it has ", absl::StrJoin(metrics, ", "));
 }
 
 std::string DefaultMetric(const proto::Job& job) { return HasValidation(job.data()) ? "val_loss" : "loss"; }
@@ -52,33 +46,22 @@ absl::Status CompleteEarlyStopping(proto::Job& job) {
   return In("training.early_stopping.monitor", CheckProduces(job, stopping.monitor()));
 }
 
-absl::Status CompleteTune(proto::Job& job) {
-  proto::Tune& tune = *job.mutable_tune();
-  if (!tune.has_objective()) tune.set_objective(DefaultMetric(job));
-  if (!tune.has_seed()) tune.set_seed(job.training().seed());
-  RETURN_IF_ERROR(In("tune.objective", CheckProduces(job, tune.objective())));
-  proto::SuccessiveHalving& halving = *tune.mutable_scheduler()->mutable_successive_halving();
-  const absl::string_view where = "tune.scheduler.successive_halving";
-  if (halving.has_min_epochs() && halving.has_min_steps()) {
-    return BadInput(where, ": has both min_epochs and min_steps; give one");
+absl::Status CompleteTraining(proto::Job& job) {
+  for (const auto& [name, given] : {std::pair{"data", job.has_data()},
+                                    {"model", job.has_model()},
+                                    {"optimizer", job.has_optimizer()},
+                                    {"training", job.has_training()}}) {
+    if (!given) return BadInput(name, " is missing");
   }
-  if (halving.has_min_steps()) {
-    return job.training().has_max_steps() ? absl::OkStatus() : BadInput(where, ".min_steps needs training.max_steps");
-  }
-  if (!job.training().has_epochs()) {
-    return BadInput(where, ": needs training.epochs, or min_steps and training.max_steps");
-  }
-  if (!halving.has_min_epochs()) halving.set_min_epochs(1);
-  return absl::OkStatus();
-}
-
-absl::Status Complete(proto::Job& job) {
-  if (!job.has_name()) job.set_name("job");
   RETURN_IF_ERROR(CompleteData(job));
   RETURN_IF_ERROR(CompleteModel(job));
   RETURN_IF_ERROR(CheckTraining(job));
   if (job.training().has_early_stopping()) RETURN_IF_ERROR(CompleteEarlyStopping(job));
-  if (job.has_tune()) RETURN_IF_ERROR(CompleteTune(job));
+  if (job.has_tune()) {
+    if (!job.tune().has_objective()) job.mutable_tune()->set_objective(DefaultMetric(job));
+    RETURN_IF_ERROR(In("tune.objective", CheckProduces(job, job.tune().objective())));
+    RETURN_IF_ERROR(CompleteTune(job));
+  }
   proto::Optimizer optimizer = job.optimizer();
   if (!Tunes(job, "optimizer.type")) RETURN_IF_ERROR(CompleteOptimizer(optimizer));
   if (optimizer.has_schedule())
@@ -87,6 +70,19 @@ absl::Status Complete(proto::Job& job) {
   job.mutable_topology();
   FillSchemaDefaults(job);
   *job.mutable_optimizer() = optimizer;
+  return absl::OkStatus();
+}
+
+absl::Status Complete(proto::Job& job) {
+  if (!job.has_name()) job.set_name("job");
+  if (const double gpus = job.topology().gpus_per_worker(); gpus > 1 && gpus != std::floor(gpus)) {
+    return BadInput("topology.gpus_per_worker: expected a whole number or a fraction below 1, found ", gpus);
+  }
+  if (!job.has_command()) return CompleteTraining(job);
+  RETURN_IF_ERROR(CompleteCommand(job));
+  if (!job.has_tune()) return absl::OkStatus();
+  RETURN_IF_ERROR(CompleteTune(job));
+  FillSchemaDefaults(*job.mutable_tune());
   return absl::OkStatus();
 }
 
@@ -103,6 +99,12 @@ absl::Status ApplyOverride(Json& job, absl::string_view word) {
 }
 
 }  // namespace
+
+absl::Status CheckProduces(const proto::Job& job, const std::string& metric) {
+  const std::vector<std::string> metrics = MetricNames(job);
+  if (std::ranges::count(metrics, metric) > 0) return absl::OkStatus();
+  return BadInput("the job does not produce \"", metric, "\"; it has ", absl::StrJoin(metrics, ", "));
+}
 
 absl::StatusOr<proto::Job> ParseJob(Json json, const Path& base) {
   Normalize(json, base);
@@ -128,7 +130,7 @@ absl::StatusOr<proto::Job> TrialJob(const proto::Job& study, const Json& paramet
   Json json = ToJson(study);
   json.erase("tune");
   for (const auto& [path, value] : parameters.items()) {
-    RETURN_IF_ERROR(SetPath(json, path, value));
+    RETURN_IF_ERROR(SetPath(json, PathInJob(study, path), value));
     Normalize(json, "/");
   }
   return ParseJob(std::move(json), "/");

@@ -22,4 +22,7 @@ absl::StatusOr<proto::Job> TrialJob(const proto::Job& study, const Json& paramet
 // The names of the metrics that a run of this job reports.
 std::vector<std::string> MetricNames(const proto::Job& job);
 
+// Bad input unless the metric is one of them.
+absl::Status CheckProduces(const proto::Job& job, const std::string& metric);
+
 }  // namespace halyard

@@ -95,8 +95,10 @@ class SchemaWriter {
 
   Json Definition(const pb::Descriptor& message) {
     if (message.full_name() == pb::ListValue::descriptor()->full_name()) return {{"type", "array"}};
+    if (message.full_name() == pb::Struct::descriptor()->full_name()) return {{"type", "object"}};
     const Field* shorthand = ShorthandOf(message);
-    return shorthand == nullptr ? ObjectSchema(message) : Either(ValueSchema(*shorthand), ObjectSchema(message));
+    if (shorthand == nullptr) return ObjectSchema(message);
+    return Either(shorthand->is_repeated() ? FieldSchema(*shorthand) : ValueSchema(*shorthand), ObjectSchema(message));
   }
 
   Json ObjectSchema(const pb::Descriptor& message) {

@@ -61,10 +61,7 @@ Json WriteAny(const pb::Value& value) {
   if (value.has_number_value()) return NumberJson(value.number_value());
   if (value.has_string_value()) return value.string_value();
   if (value.has_list_value()) return ToJson(value.list_value());
-  if (!value.has_struct_value()) return nullptr;
-  std::map<std::string, Json> sorted;
-  for (const auto& [key, item] : value.struct_value().fields()) sorted[key] = WriteAny(item);
-  return sorted;
+  return value.has_struct_value() ? ToJson(value.struct_value()) : nullptr;
 }
 
 absl::Status CheckNumber(const Json& json, const Field& field, const std::string& path) {
@@ -185,6 +182,10 @@ absl::Status ReadMessage(const Json& json, pb::Message& message, const std::stri
   }
   const pb::Descriptor& schema = *message.GetDescriptor();
   if (!json.is_object()) return Expected(path, "an object in { }", json);
+  if (auto* object = dynamic_cast<pb::Struct*>(&message)) {
+    for (const auto& [key, item] : json.items()) ReadAny(item, (*object->mutable_fields())[key]);
+    return absl::OkStatus();
+  }
   for (const auto& [name, value] : json.items()) {
     if (path.empty() && name == kSchemaKey && value.is_string()) continue;
     const Field* field = schema.FindFieldByName(name);
@@ -281,6 +282,11 @@ Json ToJson(const pb::Message& message) {
     for (const pb::Value& item : list->values()) items.push_back(WriteAny(item));
     return items;
   }
+  if (const auto* object = dynamic_cast<const pb::Struct*>(&message)) {
+    std::map<std::string, Json> sorted;
+    for (const auto& [key, item] : object->fields()) sorted[key] = WriteAny(item);
+    return ObjectOf(sorted);
+  }
   std::vector<const Field*> fields;
   message.GetReflection()->ListFields(message, &fields);
   std::ranges::sort(fields, {}, &Field::index);
@@ -291,7 +297,8 @@ Json ToJson(const pb::Message& message) {
 
 void Expand(Json& json, const pb::Descriptor& schema, const Path& base) {
   if (const Field* field = ShorthandOf(schema)) {
-    if (IsNumeric(*field) ? json.is_number() : json.is_string()) json = Json{{field->name(), json}};
+    if (field->is_repeated() ? json.is_array() : IsNumeric(*field) ? json.is_number() : json.is_string())
+      json = Json{{field->name(), json}};
   }
   if (!json.is_object()) return;
   for (const auto& [name, value] : json.items()) {
@@ -299,10 +306,11 @@ void Expand(Json& json, const pb::Descriptor& schema, const Path& base) {
     if (field == nullptr) continue;
     if (LimitsOf(*field).path()) ExpandPaths(value, *field, base);
     if (LimitsOf(*field).numbered()) ExpandNumbered(value);
-    if (field->message_type() == nullptr || field->is_map()) continue;
-    if (!value.is_array()) {
+    if (field->message_type() == nullptr || field->is_map() || field->message_type() == pb::Struct::descriptor())
+      continue;
+    if (!value.is_array() || !field->is_repeated()) {
       Expand(value, *field->message_type(), base);
-    } else if (field->is_repeated()) {
+    } else {
       for (Json& item : value) Expand(item, *field->message_type(), base);
     }
   }
@@ -312,6 +320,8 @@ void FillSchemaDefaults(pb::Message& message) {
   const pb::Reflection& reflection = *message.GetReflection();
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const Field& field = *message.GetDescriptor()->field(i);
+    if (field.message_type() == pb::Struct::descriptor() || field.message_type() == pb::ListValue::descriptor())
+      continue;
     if (field.has_default_value()) {
       ReadValue(WriteValue(message, field, -1), message, field, "").IgnoreError();
     } else if (field.message_type() != nullptr && field.is_repeated()) {

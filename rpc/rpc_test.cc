@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/testing.h"
+#include "rpc/folder_transfer.h"
 #include "rpc/local_socket.h"
 #include "rpc/stream.h"
 #include "tensor/memory.h"
@@ -100,6 +101,23 @@ TEST(Credential, IsPrivateWhenMadeAndAfterACarelessCopy) {
 
 TEST(Credential, AnotherKindOfFileIsRefused) {
   EXPECT_REFUSED(ReadCredentialFile(WriteTestFile(ScratchFolder() / "key", "secret")), "not a Halyard credential");
+}
+
+TEST(FolderTransfer, KeepsWithinItsFolderOnBothEnds) {
+  const Path folder = ScratchFolder();
+  ASSERT_OK(MakeFolders(folder / "inner"));
+  for (const auto& [path, target] : {std::pair<std::string, std::string>{"../escaped", ""},
+                                     {folder / "escaped", ""},
+                                     {"link", ".."},
+                                     {"link", folder}}) {
+    proto::FileParts parts;
+    parts.add_parts()->set_path(path);
+    if (!target.empty()) parts.mutable_parts(0)->set_link_target(target);
+    EXPECT_FALSE(WriteParts(folder / "inner", parts, Durability::kProcessCrash).ok());
+  }
+  EXPECT_FALSE(Exists(folder / "escaped"));
+  std::filesystem::create_symlink(folder, folder / "inner/outward");
+  EXPECT_REFUSED(FolderReader(folder / "inner").Next(), "outward leads outside");
 }
 
 TEST(LocalSocket, PassesSegmentsBothWays) {

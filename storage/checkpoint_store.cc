@@ -61,11 +61,12 @@ absl::StatusOr<std::optional<Checkpoint>> CheckpointStore::OpenNewestWhole() con
     return std::optional(*std::move(checkpoint));
   }
   if (damaged.empty()) return std::optional<Checkpoint>();
-  return Failure(damaged[0].second.message(), ", and no earlier checkpoint is whole; remove ", folder_.string(),
-                 " to start again");
+  return absl::DataLossError(absl::StrCat(damaged[0].second.message(), ", and no earlier checkpoint is whole; remove ",
+                                          folder_.string(), " to start again"));
 }
 
-absl::Status CheckpointStore::Save(const proto::Manifest& manifest, const StateReader& read, int keep) const {
+absl::Status CheckpointStore::Save(const proto::Manifest& manifest, const StateReader& read, int keep,
+                                   int64_t pinned_step) const {
   RETURN_IF_ERROR(MakeFolders(folder_));
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
@@ -77,11 +78,18 @@ absl::Status CheckpointStore::Save(const proto::Manifest& manifest, const StateR
                    "; earlier checkpoints are whole, and the same command resumes from the newest");
   }
   RETURN_IF_ERROR(written);
+  return Prune(keep, pinned_step);
+}
+
+absl::Status CheckpointStore::Prune(int keep, int64_t pinned_step) const {
   const std::vector<int64_t> steps = Steps();
   if (steps.size() <= keep) return absl::OkStatus();
   const std::optional<Best> best = FindBest();
+  ASSIGN_OR_RETURN(const Checkpoint newest, Checkpoint::Open(FolderOf(steps.back())));
   for (const int64_t step : std::span(steps).first(steps.size() - keep)) {
-    if ((best && step == best->step) || step == manifest.progress().early_stopping().best_step()) continue;
+    if ((best && step == best->step) || step == pinned_step ||
+        step == newest.manifest().progress().early_stopping().best_step())
+      continue;
     // Renamed first, so that a crash leaves no half of a checkpoint under a checkpoint's name.
     const Path doomed = FolderOf(step).string() + ".partial";
     RETURN_IF_ERROR(RenameDurably(FolderOf(step), doomed));

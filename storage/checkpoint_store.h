@@ -26,13 +26,15 @@ class CheckpointStore {
   // By the metric that the manifests monitor; of equals, the earliest. Only those with a value at their own step count.
   std::optional<Best> FindBest() const;
 
-  // The newest that verifies. A damaged one is reported and renamed to *.damaged. If all are damaged, that is an
-  // error, and they stay in place.
+  // The newest that verifies. A damaged one is reported and renamed to *.damaged. If all are damaged, that is
+  // kDataLoss, and they stay in place.
   absl::StatusOr<std::optional<Checkpoint>> OpenNewestWhole() const;
 
-  // Adds a checkpoint, and then deletes all but the newest `keep`, the best, and the one that early stopping holds
-  // to be the best.
-  absl::Status Save(const proto::Manifest& manifest, const StateReader& read, int keep) const;
+  // Adds a checkpoint, and then prunes.
+  absl::Status Save(const proto::Manifest& manifest, const StateReader& read, int keep, int64_t pinned_step = 0) const;
+
+  // Deletes all but the newest `keep`, the best, the one that early stopping holds to be the best, and the pinned one.
+  absl::Status Prune(int keep, int64_t pinned_step) const;
 
  private:
   Path folder_;

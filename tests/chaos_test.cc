@@ -155,7 +155,7 @@ TEST_P(Chaos, AStudyHasTheSameTrialsAndWinner) {
   ASSERT_NO_FATAL_FAILURE(Endure(2 + Pick(2), settings));
   settings.push_back(LocalCluster(1, 2));
   EXPECT_EQ(Train("calm", settings)["trials"], ReadJson("out/result.json")["trials"]) << Story();
-  EXPECT_EQ(std::ranges::count(ReadTestFile(folder_ / "out/study.jsonl"), '\n'), 9 + 3 + 1) << Story();
+  EXPECT_EQ(std::ranges::count(ReadTestFile(folder_ / "out/study.jsonl"), '\n'), 2 * (9 + 3 + 1)) << Story();
   EXPECT_TRUE(Identical("calm", "out")) << Story();
 }
 

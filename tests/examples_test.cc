@@ -33,6 +33,23 @@ TEST_F(Examples, TheMainJobTunesOnAShortBudget) {
   EXPECT_EQ(ReadJson("out1/roles.json").size(), 5);
 }
 
+TEST_F(Examples, TheClassicStudiesTuneOnAShortBudget) {
+  EXPECT_EQ(RunExample("--job=", "examples/hyperopt_study.json",
+                       {"training.max_steps=2", "data.validation=null", "tune.objective=loss"})["trials"]
+                .size(),
+            8);
+  const Json hyperband = RunExample("--job=", "examples/kerastuner_study.json",
+                                    {"training.epochs=0.1", "tune.scheduler.hyperband.min_epochs=0.01"});
+  EXPECT_EQ(hyperband["trials"].size(), 9 + 5 + 3);
+  EXPECT_GT(hyperband["metrics"]["val_accuracy"], 0.7);
+}
+
+TEST_F(Examples, TheCommandIsTuned) {
+  const Json result = RunExample("--job=", "examples/command_study.json", {"tune.parallel_trials=1"});
+  EXPECT_EQ(result["best"]["epochs"], 27);
+  EXPECT_LT(result["metrics"]["loss"], 0.1);
+}
+
 TEST_F(Examples, TheTableLearns) {
   EXPECT_GT(RunExample("--job=", "examples/table.json", {})["metrics"]["val_auc"], 0.85);
 }

@@ -69,19 +69,26 @@ TEST_F(Faults, AKilledPsResumesFromTheLastCheckpoint) {
   ExpectUndisturbedSoFar(*chief, "out", 2);
 }
 
-// Large enough that the others are in the middle of sending to it.
-TEST_F(Faults, AFrozenPsOrWorkerIsReplaced) {
+TEST_F(Faults, AFrozenWorkerOfALocalLaunchIsReplaced) {
+  const auto chief = Start("halyard", Job("out", {LocalCluster(2, 2), kEndless, "checkpoint.every_steps=50"}));
+  ASSERT_TRUE(Advances("out"));
+  Kill("out", "worker", 0, SIGSTOP);
+  ASSERT_TRUE(Says(*chief, "lost worker 0"));
+  ASSERT_TRUE(Says(*chief, " joins"));
+  ExpectUndisturbedSoFar(*chief, "out", 2);
+}
+
+// The model is large enough that the others are in the middle of sending to it.
+TEST_F(Faults, APsThatStaysFrozenHoldsNoOtherRoleUp) {
   const Words large = {"model.layers.hidden.dense.units=20000"};
-  const auto chief =
-      Start("halyard",
-            Job("out", {LocalCluster(2, 2, {{"transport", "grpc"}}), kEndless, large[0], "checkpoint.every_steps=2"}));
-  for (const std::string role : {"worker", "ps"}) {
-    ASSERT_TRUE(Advances("out"));
-    Kill("out", role, 0, SIGSTOP);
-    ASSERT_TRUE(Says(*chief, "lost " + role + " 0"));
-  }
+  const std::string cluster = StartHosts(2, 2, {{"transport", "grpc"}});
+  const auto chief = Start("halyard", Job("out", {cluster, kEndless, large[0], "checkpoint.every_steps=2"}));
+  ASSERT_TRUE(Advances("out"));
+  hosts_["ps0"]->Signal(SIGSTOP);
+  ASSERT_TRUE(Says(*chief, "going on with 1 ps"));
   ASSERT_TRUE(Reaches("out", StepOf("out") + 3));
   ExpectUndisturbedSoFar(*chief, "out", 2, large);
+  for (const char* name : {"ps1", "worker0", "worker1"}) EXPECT_EQ(hosts_[name]->Wait(), 1);
 }
 
 TEST_F(Faults, AWorkerThatStaysSlowLosesItsSlotsToASpareOrTheOthers) {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "chief/footprint.h"
 #include "chief/job_data.h"
+#include "chief/report/study_report.h"
 #include "chief/sizing.h"
 #include "chief/warm_start.h"
 #include "data/unicode.h"
@@ -130,10 +131,10 @@ absl::StatusOr<Model> ModelOf(proto::Job& job, const JobData& data) {
 }
 
 // A trial that cannot be built fails alone, so it is a warning.
-absl::StatusOr<std::string> DescribeStudy(const proto::Job& study, const JobData& data) {
-  ASSIGN_OR_RETURN(const Space space, Space::Create(study.tune()));
+absl::StatusOr<std::string> DescribeTrials(const proto::Job& study, const Space& space, const JobData& data) {
   std::vector<int64_t> sizes;
-  for (const Json& parameters : space.Extremes()) {
+  for (const Setting& setting : space.Extremes()) {
+    const Json parameters = space.ToJson(setting);
     ASSIGN_OR_RETURN(proto::Job trial, TrialJob(study, parameters));
     const absl::StatusOr<Model> model = ModelOf(trial, data);
     if (model.ok()) {
@@ -144,9 +145,7 @@ absl::StatusOr<std::string> DescribeStudy(const proto::Job& study, const JobData
   }
   if (sizes.empty()) return BadInput("tune.space: no trial at the ends of its ranges can be built");
   const auto [least, most] = std::ranges::minmax(sizes);
-  return absl::StrCat("a study of ", Count(study.tune().max_trials(), "trial"), ", ", study.tune().parallel_trials(),
-                      " at a time; at the ends of its ranges they have from ", Grouped(least), " to ",
-                      Count(most, "parameter"));
+  return absl::StrCat("at the ends of its ranges, trials have from ", Grouped(least), " to ", Count(most, "parameter"));
 }
 
 absl::Status Check(const Words& words) {
@@ -162,7 +161,15 @@ absl::Status Check(const Words& words) {
   if (!cluster) cluster = ClusterFor(asked, UsableCores(), MayHaveGpu());
   proto::Job job = asked;
   RETURN_IF_ERROR(FitTopology(*cluster, job));
-  if (job.has_tune()) RETURN_IF_ERROR(Tuner::Create(job).status());
+  std::optional<Tuner> tuner;
+  if (job.has_tune()) {
+    ASSIGN_OR_RETURN(tuner, Tuner::Create(job));
+  }
+  if (job.has_command()) {
+    Say(absl::StrCat(tuner ? DescribePlan(job, *tuner) + "\n\n" : "", file->string(),
+                     " is valid; its command was not run"));
+    return absl::OkStatus();
+  }
   ASSIGN_OR_RETURN(const JobData data, JobData::Read(job.data()));
   proto::Job sized = job;
   ASSIGN_OR_RETURN(const Model model, ModelOf(sized, data));
@@ -176,7 +183,8 @@ absl::Status Check(const Words& words) {
                   ", ", Count(schedule.steps_per_epoch(), "step"), " an epoch");
   for (const std::string& note : SizingNotes(*cluster, asked, sized)) absl::StrAppend(&parts.back(), "\nnote: ", note);
   if (job.has_tune()) {
-    ASSIGN_OR_RETURN(parts.emplace_back(), DescribeStudy(job, data));
+    ASSIGN_OR_RETURN(const std::string trials, DescribeTrials(job, tuner->space(), data));
+    parts.push_back(DescribePlan(job, *tuner) + "\n" + trials);
   }
   Say(absl::StrJoin(parts, "\n\n"));
   if (cluster->launch() == proto::Cluster::local && bytes > UsableMemoryBytes()) {

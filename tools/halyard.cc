@@ -6,6 +6,7 @@
 #include "tools/checkpoint_commands.h"
 #include "tools/evaluate_command.h"
 #include "tools/predict_command.h"
+#include "tools/study_commands.h"
 
 namespace halyard {
 namespace {
@@ -18,6 +19,7 @@ constexpr char kHelp[] = R"(usage: halyard COMMAND [--help]
   evaluate             print a trained model's loss and metrics on labelled data
   chief, ps, worker    one role of a cluster
   ckpt                 list, show, verify, diff or export checkpoints
+  study                show or export a study's trials
   credential new       create the file that admits a cluster's roles
 
 example: halyard run --job=examples/fashion_mlp.json)";
@@ -47,11 +49,12 @@ int Main(const std::string& command, const Words& words) {
   if (command == "ps") return HostCommand(Role::kPs, words);
   if (command == "worker") return HostCommand(Role::kWorker, words);
   if (command == "ckpt") return CheckpointCommand(words);
+  if (command == "study") return StudyCommand(words);
   if (command == "credential") return AsksForHelp(words) ? Help(kCredentialHelp) : Conclude(NewCredential(words));
   if (command == "help" || AsksForHelp({command})) return Help(kHelp);
-  return Conclude(BadInput(
-      "unknown command \"", command, "\"; ",
-      SpellingHint(command, {"run", "check", "predict", "evaluate", "chief", "ps", "worker", "ckpt", "credential"})));
+  return Conclude(BadInput("unknown command \"", command, "\"; ",
+                           SpellingHint(command, {"run", "check", "predict", "evaluate", "chief", "ps", "worker",
+                                                  "ckpt", "study", "credential"})));
 }
 
 }  // namespace

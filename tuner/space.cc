@@ -1,90 +1,151 @@
 #include "tuner/space.h"
 
-#include <cmath>
-#include <set>
+#include <numbers>
 
+#include "base/text.h"
 #include "job/proto_json.h"
 
 namespace halyard {
 namespace {
 
-const proto::Domain::Interval& IntervalOf(const proto::Domain& domain) {
-  return domain.has_uniform() ? domain.uniform() : domain.log_uniform();
-}
+constexpr size_t kMostAxes = 1000;
 
-double SizeOf(const proto::Domain& domain) {
-  if (domain.has_choice()) return domain.choice().values_size();
-  if (!domain.has_integer()) return IntervalOf(domain).min() == IntervalOf(domain).max() ? 1 : INFINITY;
-  const int64_t steps = (int64_t{domain.integer().max()} - domain.integer().min()) / domain.integer().step();
-  return steps + 1;
-}
-
-Json ValueAt(const proto::Domain& domain, double unit) {
-  if (domain.has_choice()) return ToJson(domain.choice())[static_cast<size_t>(unit * SizeOf(domain))];
-  if (domain.has_integer()) {
-    return domain.integer().min() + static_cast<int64_t>(unit * SizeOf(domain)) * domain.integer().step();
-  }
-  const double min = IntervalOf(domain).min();
-  const double max = IntervalOf(domain).max();
-  return std::clamp(domain.has_uniform() ? std::lerp(min, max, unit) : min * std::pow(max / min, unit), min, max);
-}
-
-absl::Status Check(const proto::Domain& domain) {
-  if (domain.has_choice()) {
-    const Json values = ToJson(domain.choice());
-    if (values.empty()) return BadInput("choice is empty");
-    return std::set(values.begin(), values.end()).size() == values.size() ? absl::OkStatus()
-                                                                          : BadInput("choice lists a value twice");
-  }
-  const double min = domain.has_integer() ? domain.integer().min() : IntervalOf(domain).min();
-  const double max = domain.has_integer() ? domain.integer().max() : IntervalOf(domain).max();
-  if (min > max) return BadInput("min is above max");
-  return domain.has_log_uniform() && min <= 0 ? BadInput("log_uniform needs a min above 0") : absl::OkStatus();
+std::vector<std::string> SortedPaths(const proto::Tune& tune) {
+  std::vector<std::string> paths;
+  for (const auto& entry : tune.space()) paths.push_back(entry.first);
+  std::ranges::sort(paths);
+  return paths;
 }
 
 }  // namespace
 
 absl::StatusOr<Space> Space::Create(const proto::Tune& tune) {
+  if (tune.space().size() > kMostAxes) return BadInput("tune.space: it has more than ", kMostAxes, " parameters");
   Space space;
-  for (const auto& entry : tune.space()) space.domains_[entry.first] = entry.second;
-  for (const auto& [path, domain] : space.domains_) RETURN_IF_ERROR(In("tune.space." + path, Check(domain)));
+  std::set<std::string> begun;
+  for (const std::string& path : SortedPaths(tune)) RETURN_IF_ERROR(In("tune.space", space.Add(tune, path, begun)));
   return space;
 }
 
-std::vector<std::string> Space::paths() const {
-  std::vector<std::string> paths;
-  paths.reserve(domains_.size());
-  for (const auto& [path, domain] : domains_) paths.push_back(path);
+absl::Status Space::Add(const proto::Tune& tune, const std::string& path, std::set<std::string>& begun) {
+  if (std::ranges::count(axes_, path, &Axis::path) > 0) return absl::OkStatus();
+  if (!begun.insert(path).second) return BadInput(path, " depends on itself");
+  return In(path, AddAxis(tune, path, tune.space().at(path), {}, begun));
+}
+
+absl::Status Space::AddAxis(const proto::Tune& tune, const std::string& path, const proto::Domain& domain,
+                            Conditions conditions, std::set<std::string>& begun) {
+  const Json when = halyard::ToJson(domain.when());
+  for (const auto& [other, wanted] : when.items()) {
+    if (other == path) return BadInput("when: it depends on itself");
+    if (!tune.space().contains(other)) {
+      return BadInput("when: the space has no \"", other, "\"; ", SpellingHint(other, SortedPaths(tune)));
+    }
+    RETURN_IF_ERROR(Add(tune, other, begun));
+    std::set<std::pair<int, double>>& accepted = conditions.emplace_back();
+    const auto accept = [&, &other = other](const Json& value) {
+      bool found = false;
+      for (size_t axis = 0; axis < axes_.size(); ++axis) {
+        if (axes_[axis].path() != other || std::isinf(axes_[axis].count())) continue;
+        if (const std::optional<double> parsed = axes_[axis].Parse(value))
+          found = true, accepted.emplace(axis, *parsed);
+      }
+      return found;
+    };
+    // A list may itself be one of the choices.
+    if (accept(wanted) || (wanted.is_array() && !wanted.empty() && std::ranges::all_of(wanted, accept))) continue;
+    return BadInput("when: ", JsonText(wanted), " is not among the choices or integers of ", other);
+  }
+  for (const proto::Domain& each : domain.cases().of()) RETURN_IF_ERROR(AddAxis(tune, path, each, conditions, begun));
+  if (domain.has_cases()) return absl::OkStatus();
+  if (axes_.size() == kMostAxes) return BadInput("there are more than ", kMostAxes, " cases");
+  ASSIGN_OR_RETURN(Axis axis, Axis::Create(path, domain));
+  axes_.push_back(std::move(axis));
+  conditions_.push_back(std::move(conditions));
+  return absl::OkStatus();
+}
+
+std::set<std::string> Space::paths() const {
+  std::set<std::string> paths;
+  for (const Axis& axis : axes_) paths.insert(axis.path());
   return paths;
 }
 
-Json Space::At(const std::vector<double>& point) const {
-  Json values = Json::object();
-  auto unit = point.begin();
-  for (const auto& [path, domain] : domains_) values[path] = ValueAt(domain, *unit++);
-  return values;
-}
-
-std::vector<Json> Space::Extremes() const {
-  std::vector<double> point(domains_.size());
-  std::vector<Json> settings = {At(point)};
-  auto axis = point.begin();
-  for (const auto& [path, domain] : domains_) {
-    // A range's max is never drawn, and the value just below it is no whole number.
-    const int steps = domain.has_choice() ? domain.choice().values_size() : 1;
-    for (int step = 1; step <= steps; ++step) {
-      *axis = (step - 1e-10) / steps;
-      settings.push_back(At(point));
-    }
-    *axis++ = 0;
+bool Space::IsActive(int axis, const Setting& earlier) const {
+  for (int other = 0; other < axis; ++other) {
+    if (earlier[other] != kInactive && axes_[other].path() == axes_[axis].path()) return false;
   }
-  return settings;
+  return std::ranges::all_of(conditions_[axis], [&](const auto& accepted) {
+    return std::ranges::any_of(accepted, [&](const auto& each) { return earlier[each.first] == each.second; });
+  });
 }
 
-double Space::size() const {
-  double size = 1;
-  for (const auto& [path, domain] : domains_) size *= SizeOf(domain);
-  return size;
+std::optional<Setting> Space::Build(const std::function<std::optional<double>(int)>& value) const {
+  Setting setting(axes_.size(), kInactive);
+  for (size_t axis = 0; axis < axes_.size(); ++axis) {
+    if (!IsActive(axis, setting)) continue;
+    const std::optional<double> given = value(axis);
+    if (!given) return std::nullopt;
+    setting[axis] = *given + 0.0;  // There is one zero.
+  }
+  return setting;
+}
+
+Json Space::ToJson(const Setting& setting) const {
+  std::map<std::string, Json> sorted;
+  for (size_t axis = 0; axis < axes_.size(); ++axis) {
+    if (setting[axis] != kInactive) sorted[axes_[axis].path()] = axes_[axis].ToJson(setting[axis]);
+  }
+  return sorted;
+}
+
+std::optional<Setting> Space::Parse(const Json& parameters) const {
+  return Build([&](int axis) {
+    const std::string& path = axes_[axis].path();
+    return parameters.contains(path) ? axes_[axis].Parse(parameters[path]) : std::nullopt;
+  });
+}
+
+std::optional<Setting> Space::NextOnGrid(int points, std::vector<int64_t>& cursor) const {
+  const auto at_cursor = [&] { return Build([&](int axis) { return axes_[axis].GridValue(cursor[axis], points); }); };
+  if (cursor.empty()) {
+    cursor.resize(axes_.size());
+    return at_cursor();
+  }
+  const Setting last = *at_cursor();
+  for (int axis = axes_.size() - 1; axis >= 0; --axis) {
+    if (last[axis] == kInactive || cursor[axis] + 1 == axes_[axis].GridSize(points)) continue;
+    ++cursor[axis];
+    std::fill(cursor.begin() + axis + 1, cursor.end(), 0);
+    return at_cursor();
+  }
+  return std::nullopt;
+}
+
+void Space::Satisfy(int axis, std::map<int, double>& forced) const {
+  for (const auto& accepted : conditions_[axis]) {
+    if (forced.insert(*accepted.begin()).second) Satisfy(accepted.begin()->first, forced);
+  }
+}
+
+std::vector<Setting> Space::Extremes() const {
+  constexpr int kEnds = 2;
+  std::set<Setting> settings;
+  for (size_t axis = 0; axis < axes_.size(); ++axis) {
+    std::map<int, double> forced;
+    Satisfy(axis, forced);
+    const Axis& varied = axes_[axis];
+    // A continuous range's ends may be whole numbers, where its other values are not.
+    std::vector<double> values = {varied.GridValue(0, kEnds), varied.GridValue(varied.GridSize(kEnds) - 1, kEnds),
+                                  varied.ValueAt(1 / std::numbers::pi)};
+    for (int choice = 1; varied.is_choice() && choice < varied.count(); ++choice) values.push_back(choice);
+    for (const double value : values) {
+      forced[axis] = value;
+      settings.insert(
+          *Build([&](int each) { return forced.contains(each) ? forced[each] : axes_[each].GridValue(0, kEnds); }));
+    }
+  }
+  return {settings.begin(), settings.end()};
 }
 
 }  // namespace halyard

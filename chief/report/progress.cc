@@ -12,6 +12,7 @@ namespace {
 
 constexpr double kDrawSeconds = 0.1;
 constexpr double kPrintSeconds = 5;
+constexpr size_t kMostStretches = 10000;
 
 }  // namespace
 
@@ -36,11 +37,12 @@ ProgressBoard::~ProgressBoard() { ShowStatusLines(""); }
 void ProgressBoard::SetHeading(std::string heading) {
   const std::lock_guard lock(mutex_);
   heading_ = std::move(heading);
+  Draw();
 }
 
 double ProgressBoard::ExamplesPerSecond() const {
   const std::lock_guard lock(mutex_);
-  double seconds = 0;
+  double seconds = earlier_busy_seconds_;
   for (const auto& [begin, end] : busy_) seconds += end - begin;
   return seconds > 0 ? examples_ / seconds : 0;
 }
@@ -90,6 +92,10 @@ void ProgressLine::Advance(const LeaseReport& report) {
     begin = std::min(begin, board_.busy_.back().first);
   }
   board_.busy_.emplace_back(begin, now);
+  if (board_.busy_.size() > kMostStretches) {
+    board_.earlier_busy_seconds_ += board_.busy_.front().second - board_.busy_.front().first;
+    board_.busy_.pop_front();
+  }
   board_.Draw();
 }
 

@@ -1,6 +1,7 @@
 // Live progress: bars on a terminal, and otherwise a plain line now and then.
 #pragma once
 
+#include <deque>
 #include <list>
 #include <mutex>
 #include <string>
@@ -44,8 +45,9 @@ class ProgressBoard {
   Stopwatch since_printed_;
   const Stopwatch clock_;
   int64_t examples_ = 0;
-  // The stretches of time in which leases ran, merged and in order.
-  std::vector<std::pair<double, double>> busy_;
+  // The latest stretches of time in which leases ran, merged and in order, and the length of the others.
+  std::deque<std::pair<double, double>> busy_;
+  double earlier_busy_seconds_ = 0;
 };
 
 // One run's line on the board, for as long as this lives.

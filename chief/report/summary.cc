@@ -1,6 +1,7 @@
 #include "chief/report/summary.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -9,8 +10,6 @@
 
 namespace halyard {
 namespace {
-
-constexpr size_t kMostRows = 30;
 
 std::string ShortName(const std::string& path, const Json& parameters) {
   for (size_t dot = path.rfind('.'); dot != std::string::npos && dot > 0; dot = path.rfind('.', dot - 1)) {
@@ -27,25 +26,33 @@ std::string ValueText(const Json& value) {
   return value.is_string() ? value.get<std::string>() : JsonText(value);
 }
 
-std::string TrialTable(const Json& result) {
-  std::vector<Json> trials = result["trials"];
+}  // namespace
+
+std::string LeaderboardText(std::vector<Json> trials, const std::string& objective, size_t trial_count) {
   std::ranges::sort(trials, {}, [](const Json& trial) { return trial["rank"].get<int>(); });
-  std::vector<std::vector<std::string>> rows = {{"trial", "epochs", result["objective"]}};
-  for (const auto& [path, value] : trials[0]["parameters"].items()) {
-    rows[0].push_back(ShortName(path, trials[0]["parameters"]));
+  trials.resize(std::min(trials.size(), kMostLeaderboardRows));
+  // A trial lacks the parameters whose conditions it does not meet.
+  std::map<std::string, Json> sorted;
+  for (const Json& trial : trials) {
+    for (const auto& [path, value] : trial["parameters"].items()) sorted[path];
   }
-  for (size_t i = 0; i < std::min(trials.size(), kMostRows); ++i) {
-    const Json& trial = trials[i];
+  const Json paths = sorted;
+  const bool has_finalists =
+      std::ranges::any_of(trials, [](const Json& trial) { return trial.contains("mean_on_new_seeds"); });
+  std::vector<std::vector<std::string>> rows = {{"trial", "epochs", objective}};
+  if (has_finalists) rows[0].emplace_back("on new seeds");
+  for (const auto& [path, value] : paths.items()) rows[0].push_back(ShortName(path, paths));
+  for (const Json& trial : trials) {
     auto& row = rows.emplace_back();
     row = {ValueText(trial["id"]), ValueText(trial["epochs"]),
            trial["status"] == "failed" ? "failed" : ValueText(trial["objective"])};
-    for (const Json& value : trial["parameters"]) row.push_back(ValueText(value));
+    if (trial["status"] == "running") row[0] += " (running)";
+    if (has_finalists) row.push_back(ValueText(trial.value("mean_on_new_seeds", Json())));
+    for (const auto& [path, value] : paths.items()) row.push_back(ValueText(trial["parameters"].value(path, Json())));
   }
   return Table(rows) +
-         (trials.size() > kMostRows ? absl::StrCat("\nand ", trials.size() - kMostRows, " more in result.json") : "");
+         (trial_count > trials.size() ? absl::StrCat("\nand ", trial_count - trials.size(), " more") : "");
 }
-
-}  // namespace
 
 std::string ParametersText(const Json& parameters) {
   std::vector<std::string> parts;
@@ -57,11 +64,15 @@ std::string ParametersText(const Json& parameters) {
 
 std::string Summary(const Json& result, const Path& folder, const std::string& train_command) {
   std::vector<std::string> lines;
-  if (!result.value("trials", Json()).empty()) lines = {"", TrialTable(result), ""};
-  lines.push_back(absl::StrCat(ValueText(result["status"]), ": ", Count(result.value("steps", int64_t{0}), "step"),
-                               " in ", TimeSpan(result.value("seconds", 0.0)), ", ",
-                               Grouped(result.value("examples_per_second", 0.0)), " examples a second; results are in ",
-                               folder.string()));
+  if (!result.value("trials", Json()).empty())
+    lines = {"", LeaderboardText(result["trials"], result["objective"], result.value("trial_count", 0)), ""};
+  const double rate = result.value("examples_per_second", 0.0);
+  const std::string time = TimeSpan(result.value("seconds", 0.0));
+  lines.push_back(absl::StrCat(ValueText(result["status"]), ": ",
+                               rate == 0 ? time
+                                         : absl::StrCat(Count(result.value("steps", int64_t{0}), "step"), " in ", time,
+                                                        ", ", Grouped(rate), " examples a second"),
+                               "; results are in ", folder.string()));
   const Json best = result.value("best", Json());
   if (!best.is_null()) {
     lines.push_back(absl::StrCat("best: trial ", ValueText(best["id"]), "  ", ParametersText(best["parameters"])));

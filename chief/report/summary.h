@@ -6,6 +6,11 @@
 
 namespace halyard {
 
+inline constexpr size_t kMostLeaderboardRows = 30;
+
+// The first rows, from entries of result.json's trials.
+std::string LeaderboardText(std::vector<Json> trials, const std::string& objective, size_t trial_count);
+
 // What a job prints at its end, from its result.json: for a study, the table of trials, the winner, and
 // `train_command` followed by the winner's job file.
 std::string Summary(const Json& result, const Path& folder, const std::string& train_command);

@@ -1,5 +1,3 @@
-#include <set>
-
 #include "base/random.h"
 #include "tuner/search/search.h"
 
@@ -8,31 +6,31 @@ namespace {
 
 class RandomSearch : public Search {
  public:
-  RandomSearch(Space space, int64_t seed) : space_(std::move(space)), key_(RandomKey(seed, RandomUse::kSearch)) {}
+  RandomSearch(const Space& space, int64_t seed)
+      : space_(space), key_(RandomKey(seed, RandomUse::kSearch)), leftovers_(NewGridSearch(space, 2)) {}
 
-  std::optional<Json> Suggest(const std::vector<Trial>&) override {
-    std::vector<double> point(space_.paths().size());
-    // The bound ends a range so narrow that it holds few doubles. A true last setting is missed with odds of e^-50.
-    const size_t patience = 50 * (tried_.size() + 1);
-    for (size_t draw = 0; draw < patience && tried_.size() < space_.size(); ++draw) {
-      for (double& unit : point) unit = RandomUnit(key_, numbers_drawn_++);
-      Json setting = space_.At(point);
-      if (tried_.insert(JsonText(setting)).second) return setting;
+  std::optional<Setting> Suggest(const History& history) override {
+    constexpr int kDraws = 200;
+    for (int draw = 0; draw < kDraws; ++draw) {
+      const uint64_t key = RandomBits(RandomBits(key_, history.trials.size()), draw);
+      std::optional<Setting> setting =
+          space_.Build([&](int axis) { return space_.axes()[axis].ValueAt(RandomUnit(key, axis)); });
+      if (!history.was_tried(*setting)) return setting;
     }
-    return std::nullopt;
+    return leftovers_->Suggest(history);
   }
 
  private:
-  Space space_;
-  uint64_t key_;
-  uint64_t numbers_drawn_ = 0;
-  std::set<std::string> tried_;
+  const Space& space_;
+  const uint64_t key_;
+  // Finds the last few settings of a finite space, which draws would miss.
+  const std::unique_ptr<Search> leftovers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Search> NewRandomSearch(Space space, int64_t seed) {
-  return std::make_unique<RandomSearch>(std::move(space), seed);
+std::unique_ptr<Search> NewRandomSearch(const Space& space, int64_t seed) {
+  return std::make_unique<RandomSearch>(space, seed);
 }
 
 }  // namespace halyard

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace halyard {
+
+// A process, and all that it starts in its process group, that cannot outlive this object or this process. A small
+// keeper process stands between: it ends the group when the program exits or when its line to this process closes, even
+// through kill -9, and then removes the scratch folder.
+class KeptProcess {
+ public:
+  struct Spec {
+    // The first is looked for on PATH.
+    std::vector<std::string> words;
+    std::vector<std::string> environment;
+    Path directory;
+    Path scratch;
+    const Descriptor& output;
+    const Descriptor& errors;
+  };
+
+  // A program that cannot be started says why on `errors`, and exits 127.
+  static absl::StatusOr<std::unique_ptr<KeptProcess>> Start(Spec spec);
+
+  KeptProcess(pid_t keeper, Descriptor line) : keeper_(keeper), line_(std::move(line)) {}
+  ~KeptProcess();
+
+  // The program's status as waitpid gives it, if it has ended or does so within this time.
+  std::optional<int> Wait(double seconds);
+
+ private:
+  const pid_t keeper_;
+  Descriptor line_;
+  std::optional<int> status_;
+};
+
+}  // namespace halyard
