@@ -66,6 +66,8 @@ class Brackets : public Schedule {
     std::vector<const Trial*> entrants(started.size());
     std::ranges::transform(started, entrants.begin(), [](const Trial& trial) { return &trial; });
     int unknown = size - started.size();
+    // Lower rungs go first, since all above wait for them.
+    const bool all_started = unknown == 0;
     for (size_t index = first_rung; index < rungs().size(); ++index) {
       const double rung = rungs()[index];
       std::vector<const Trial*> ranked;
@@ -74,7 +76,7 @@ class Brackets : public Schedule {
           if (trial->has_checkpoint || !Covers(rung, trial->assigned)) ranked.push_back(trial);
         } else if (trial->running || trial->CanGoOn()) {
           ++unknown;
-          if (!trial->running && !decisions.promotion) decisions.promotion = {trial->id, rung};
+          if (all_started && !trial->running && !decisions.promotion) decisions.promotion = {trial->id, rung};
         }
       }
       std::ranges::sort(ranked, {}, [&](const Trial* trial) { return std::pair(*trial->CostAt(rung), trial->id); });
