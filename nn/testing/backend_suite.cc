@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <numeric>
+#include <set>
 
 #include "nn/metrics.h"
 #include "nn/testing/problem.h"
@@ -100,6 +101,41 @@ void ExpectRight(Device& device, const DeviceUnderTest& limits, double leeway, c
           << plain.layout.variables()[variable].name();
     }
   }
+}
+
+// Layers on images of one size, wired at random. Those that nothing reads are joined at the end.
+std::string RandomGraph(uint64_t seed) {
+  const std::string channels = seed % 3 == 0 ? "5" : "16";
+  const std::vector<std::string> kinds = {
+      R"("conv2d": {"kernel_size": 3, "padding": "same", "use_bias": false, "filters": )" + channels + "}",
+      R"("conv2d": {"kernel_size": 1, "activation": "relu", "use_bias": false, "filters": )" + channels + "}",
+      R"("dense": {"use_bias": false, "units": )" + channels + "}",
+      R"("relu": {})",
+      R"("activation": "tanh")",
+      R"("dropout": {"rate": 0.3})",
+      R"("rescaling": {"scale": 2})",
+      R"("rescaling": {"scale": -0.6, "offset": 0.5})",
+      R"("batch_normalization": {"center": false, "epsilon": 0.5})",
+      R"("max_pooling2d": {"strides": 1, "padding": "same"})",
+      R"("average_pooling2d": {"strides": 1, "padding": "same"})",
+      R"("add": {})",
+      R"("add": {})",
+      R"("add": {})"};
+  uint64_t draws = 0;
+  const auto below = [&](size_t count) { return RandomBits(seed, draws++) % count; };
+  std::string layers = absl::StrCat(R"({"name": "x0", )", kinds[below(3)], "},");
+  std::set<size_t> unread = {0};
+  for (size_t i = 1; i < 10; ++i) {
+    const std::string& kind = kinds[below(kinds.size())];
+    std::vector<size_t> inputs = {i - 1 - below(std::min<size_t>(i, 2))};
+    if (kind == kinds.back()) inputs.push_back(below(i));
+    for (const size_t input : inputs) unread.erase(input);
+    unread.insert(i);
+    absl::StrAppend(&layers, R"({"name": "x)", i, R"(", "inputs": ["x)", absl::StrJoin(inputs, R"(", "x)"),
+                    R"("], "trainable": )", below(5) == 0 ? "false," : "true,", kind, "},");
+  }
+  return absl::StrCat(layers, R"({"inputs": ["x)", absl::StrJoin(unread, R"(", "x)"), R"("], )",
+                      unread.size() > 1 ? R"("concatenate": {}},)" : R"("identity": {}},)", kHead);
 }
 
 }  // namespace
@@ -351,6 +387,11 @@ TEST_P(BackendSuite, GraphsOfSeveralInputsPassTheGradientCheck) {
                                          {"inputs": ["x", "y", "a"], "concatenate": {}}]}},
       {"dense": {"units": 5}})",
                .others = others});
+}
+
+// For the fusion of element-wise ops and the choice of formats, which depend on a value's other readers.
+TEST_P(BackendSuite, RandomGraphsPassTheGradientCheck) {
+  for (uint64_t seed = 0; seed < 40; ++seed) ExpectRight(*device_, GetParam(), 3, {{4, 5, 3}, RandomGraph(seed)});
 }
 
 TEST_P(BackendSuite, MaskedSequencesPassTheGradientCheck) {
