@@ -10,6 +10,7 @@ struct Fans {
   double in = 1;
   double out = 1;
 
+  // For whole numbers, which braces would refuse.
   static Fans Of(double in, double out) { return {in, out}; }
 };
 
