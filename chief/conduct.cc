@@ -11,9 +11,9 @@
 #include "chief/report/summary.h"
 #include "chief/sizing.h"
 #include "chief/study.h"
+#include "chief/variable_checks.h"
 #include "chief/warm_start.h"
 #include "job/job.h"
-#include "optim/update_plan.h"
 
 namespace halyard {
 namespace {
@@ -87,7 +87,6 @@ struct Inputs {
   std::string fingerprint;
 };
 
-// Each trial of a study checks its own model.
 absl::StatusOr<Inputs> ReadInputs(proto::Job job) {
   Inputs inputs;
   if (job.has_command()) {
@@ -98,12 +97,9 @@ absl::StatusOr<Inputs> ReadInputs(proto::Job job) {
   FitTraining(job);
   ASSIGN_OR_RETURN(inputs.model, inputs.data.ModelFor(job));
   inputs.fingerprint = inputs.data.Fingerprint();
-  if (!job.has_tune()) RETURN_IF_ERROR(CheckExclusions(job.optimizer(), inputs.model->layout));
+  RETURN_IF_ERROR(CheckVariables(job, inputs.model->layout));
   if (!job.training().has_warm_start()) return inputs;
-  const proto::WarmStart& start = job.training().warm_start();
-  if (!job.has_tune())
-    RETURN_IF_ERROR(ReadWarmStart(start, inputs.model->layout, [](Range, const float*) { return absl::OkStatus(); }));
-  ASSIGN_OR_RETURN(const std::string weights, WarmStartFingerprint(start));
+  ASSIGN_OR_RETURN(const std::string weights, WarmStartFingerprint(job.training().warm_start()));
   inputs.fingerprint += weights;
   return inputs;
 }

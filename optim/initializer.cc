@@ -2,25 +2,18 @@
 
 #include <Eigen/Cholesky>
 #include <cmath>
-#include <numbers>
 #include <span>
 
 #include "base/hash.h"
-#include "base/random.h"
+#include "base/random_normal.h"
 #include "tensor/shape.h"
 
 namespace halyard {
 namespace {
 
-// Box and Muller's method.
-double Normal(uint64_t key, uint64_t draw) {
-  return std::sqrt(-2 * std::log(1 - RandomUnit(key, 2 * draw))) *
-         std::cos(2 * std::numbers::pi * RandomUnit(key, 2 * draw + 1));
-}
-
 double TruncatedNormal(uint64_t key) {
   for (uint64_t draw = 0;; ++draw) {
-    if (const double value = Normal(key, draw); std::abs(value) <= 2) return value;
+    if (const double value = RandomNormal(key, draw); std::abs(value) <= 2) return value;
   }
 }
 
@@ -29,7 +22,7 @@ double TruncatedNormal(uint64_t key) {
 void DrawOrthogonal(int64_t rows, int64_t columns, uint64_t key, Range indices, float* out) {
   Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> wide(std::min(rows, columns),
                                                                               std::max(rows, columns));
-  for (int64_t i = 0; i < wide.size(); ++i) wide.data()[i] = Normal(key, i);
+  for (int64_t i = 0; i < wide.size(); ++i) wide.data()[i] = RandomNormal(key, i);
   Eigen::MatrixXd gram = Eigen::MatrixXd::Zero(wide.rows(), wide.rows());
   gram.selfadjointView<Eigen::Lower>().rankUpdate(wide);
   gram.llt().matrixL().solveInPlace(wide);
@@ -48,7 +41,7 @@ void Draw(const proto::Variable& variable, uint64_t key, Range indices, float* o
       *out++ = TruncatedNormal(RandomBits(key, i)) * variable.truncated_normal_deviation();
     }
   } else if (variable.has_normal_deviation()) {
-    for (int64_t i = indices.begin; i < indices.end; ++i) *out++ = Normal(key, i) * variable.normal_deviation();
+    for (int64_t i = indices.begin; i < indices.end; ++i) *out++ = RandomNormal(key, i) * variable.normal_deviation();
   } else if (variable.orthogonal()) {
     const int64_t columns = *variable.shape().rbegin();
     DrawOrthogonal(ElementCount(variable.shape()) / columns, columns, key, indices, out);

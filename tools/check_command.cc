@@ -8,12 +8,11 @@
 #include "chief/job_data.h"
 #include "chief/report/study_report.h"
 #include "chief/sizing.h"
-#include "chief/warm_start.h"
+#include "chief/variable_checks.h"
 #include "data/unicode.h"
 #include "job/cluster.h"
 #include "job/data_spec.h"
 #include "job/job.h"
-#include "optim/update_plan.h"
 #include "tuner/space.h"
 #include "tuner/tuner.h"
 
@@ -120,13 +119,7 @@ std::string DescribeTasks(const proto::Job& job, const Model& model, int64_t& to
 absl::StatusOr<Model> ModelOf(proto::Job& job, const JobData& data) {
   FitTraining(job);
   ASSIGN_OR_RETURN(Model model, data.ModelFor(job));
-  // Each trial of a study has a model of its own.
-  if (job.has_tune()) return model;
-  RETURN_IF_ERROR(CheckExclusions(job.optimizer(), model.layout));
-  if (job.training().has_warm_start()) {
-    RETURN_IF_ERROR(
-        ReadWarmStart(job.training().warm_start(), model.layout, [](Range, const float*) { return absl::OkStatus(); }));
-  }
+  RETURN_IF_ERROR(CheckVariables(job, model.layout));
   return model;
 }
 

@@ -3,17 +3,12 @@
 #include <numbers>
 #include <numeric>
 
-#include "base/random.h"
+#include "base/random_normal.h"
 
 namespace halyard {
 namespace {
 
 double NormalCdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
-
-double Normal(uint64_t key, uint64_t draw) {
-  return std::sqrt(-2 * std::log(1 - RandomUnit(key, 2 * draw))) *
-         std::cos(2 * std::numbers::pi * RandomUnit(key, 2 * draw + 1));
-}
 
 }  // namespace
 
@@ -59,7 +54,7 @@ Setting Parzen::Sample(uint64_t key, double mixing) const {
     if (kernels.precisions[kernel] == 0) return axis.ValueAt(RandomUnit(own, 0));
     if (!axis.is_ordered()) return axis.ValueAt(RandomUnit(own, 0) < kernels.spread ? RandomUnit(own, 1) : centre);
     for (uint64_t draw = 0;; ++draw) {
-      const double unit = centre + Normal(own, draw) / kernels.precisions[kernel];
+      const double unit = centre + RandomNormal(own, draw) / kernels.precisions[kernel];
       if (unit >= 0 && unit < 1) return axis.ValueAt(unit);
     }
   });
