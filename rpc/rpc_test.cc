@@ -1,3 +1,4 @@
+#include <future>
 #include <numeric>
 
 #include "base/hash.h"
@@ -74,6 +75,27 @@ TEST(Stream, TellsAHandlersErrorFromALostPeer) {
   EXPECT_EQ(Exchange(port, {}, -1), Failure("no such shard"));
   server.reset();
   EXPECT_TRUE(absl::IsUnavailable(Exchange(port, {})));
+}
+
+TEST(Stream, ASendToAPeerThatReadsNothingEndsWithTheStream) {
+  const auto flood = [](Stream& stream) {
+    const std::vector<std::byte> payload(kPayloadBytes);
+    absl::Status sent;
+    while (sent.ok()) sent = stream.Send(proto::Join(), payload);
+    return sent;
+  };
+  std::promise<absl::Status> served;
+  const auto serve = [&](Stream& stream) {
+    served.set_value(flood(stream));
+    return absl::OkStatus();
+  };
+  const auto server = StreamServer::Start({"localhost", 0}, {}, {{kLinkMethod, serve}}).value();
+  const auto stream = Stream::Dial({"localhost", server->port()}, {}, kLinkMethod);
+  std::future<absl::Status> dialled = std::async(std::launch::async, [&] { return flood(*stream); });
+  ASSERT_EQ(dialled.wait_for(std::chrono::milliseconds(300)), std::future_status::timeout);
+  stream->Cancel();
+  EXPECT_TRUE(absl::IsUnavailable(dialled.get()));
+  EXPECT_TRUE(absl::IsUnavailable(served.get_future().get()));
 }
 
 TEST(StreamServer, ABusyPortIsBadInput) {

@@ -12,12 +12,12 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/support/sync_stream.h>
 
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 
 #include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/synchronization/notification.h"
 
 namespace halyard {
 namespace {
@@ -38,7 +38,7 @@ constexpr std::pair<const char*, int> kSettings[] = {
     {GRPC_ARG_ALLOW_REUSEPORT, 0},
     // A cluster's traffic never belongs on the proxy that the environment names.
     {GRPC_ARG_ENABLE_HTTP_PROXY, 0},
-    // Retrying would hold on to borrowed payloads.
+    // Retrying would hold on to sent frames.
     {GRPC_ARG_ENABLE_RETRIES, 0},
     // Each stream has a connection of its own, and no memory of earlier failures.
     {GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1},
@@ -75,21 +75,14 @@ class FramedStream : public Stream {
  public:
   absl::Status Send(const google::protobuf::Message& header, std::span<const std::byte> payload) override {
     const uint32_t length = header.ByteSizeLong();
-    grpc::Slice head(sizeof length + length);
-    auto* start = const_cast<uint8_t*>(head.begin());
+    // The payload is copied: gRPC keeps the unsent part of a cancelled write until its call is destroyed, so a sender
+    // that waited to get its memory back would wait for ever.
+    const grpc::Slice frame(sizeof length + length + payload.size());
+    auto* start = const_cast<uint8_t*>(frame.begin());
     std::memcpy(start, &length, sizeof length);
-    header.SerializeWithCachedSizesToArray(start + sizeof length);
-    absl::Notification returned;
-    bool sent = false;
-    {
-      const grpc::Slice slices[] = {
-          std::move(head),
-          {const_cast<std::byte*>(payload.data()), payload.size(),
-           [](void* notification) { static_cast<absl::Notification*>(notification)->Notify(); }, &returned}};
-      sent = Write(Bytes(slices, payload.empty() ? 1 : 2));
-    }
-    returned.WaitForNotification();
-    return sent ? absl::OkStatus() : Lost("the connection is closed");
+    uint8_t* rest = header.SerializeWithCachedSizesToArray(start + sizeof length);
+    std::ranges::copy(payload, reinterpret_cast<std::byte*>(rest));
+    return Write(Bytes(&frame, 1)) ? absl::OkStatus() : Lost("the connection is closed");
   }
 
   absl::Status Receive(google::protobuf::Message& header) override {

@@ -1,7 +1,7 @@
 // Two-way gRPC streams under mutual TLS. This is the only code that knows gRPC's interface.
 //
-// A frame is a protobuf header and a payload of raw bytes. The payload bypasses protobuf: it is sent from where it
-// lies and copied once on arrival. A peer that stops answering pings breaks its streams within ten seconds.
+// A frame is a protobuf header and a payload of raw bytes. The payload bypasses protobuf: it is copied once at each
+// end. A peer that stops answering pings breaks its streams within ten seconds.
 #pragma once
 
 #include <google/protobuf/message.h>
