@@ -102,7 +102,7 @@ class Loader {
   absl::Status Read(absl::string_view name, const proto::Source& source, ExampleReader::Visitor add) {
     ASSIGN_OR_RETURN(ExampleReader reader, In(name, ExampleReader::Open(source, data_, preprocessor_)));
     int64_t examples = 0;
-    const absl::Status status = reader.ForEach([&](const Example& example) {
+    absl::Status status = reader.ForEach([&](const Example& example) {
       RETURN_IF_ERROR(Pace(name, examples));
       if (!example.problem.ok()) return bad_records_.Add(example.problem);
       if (examples++ == kMaxElements) return BadInput("more than ", Grouped(kMaxElements), " examples");

@@ -20,9 +20,9 @@ void Softmax(std::span<float> values) {
 // What the outputs stand for: classes, columns of labels, or else their places.
 std::vector<std::string> OutputNames(const proto::Preparation& preparation, int count, bool are_classes) {
   std::vector<std::string> names;
-  const auto& known =
-      are_classes && !preparation.class_names().empty() ? preparation.class_names() : preparation.label().columns();
-  if (known.size() == count || &known == &preparation.class_names()) names.assign(known.begin(), known.end());
+  if (are_classes) names.assign(preparation.class_names().begin(), preparation.class_names().end());
+  const auto& columns = preparation.label().columns();
+  if (columns.size() == count) names.assign(columns.begin(), columns.end());
   while (names.size() < count) names.push_back(absl::StrCat(names.size()));
   names.resize(count);
   return names;

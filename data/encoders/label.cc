@@ -210,7 +210,7 @@ void LabelEncoder::Save(proto::Preparation& preparation) const {
 void LabelEncoder::Track(float value, Where where) {
   if (value < 0 && !range_.negative) range_.negative = {value, where()};
   if (!range_.fractional && value != std::floor(value)) range_.fractional = {value, where()};
-  if (!range_.highest || (value > std::ceil(range_.highest->value) && range_.highest->value <= kMaxElements)) {
+  if (!range_.highest || (value > std::ceil(range_.highest->value) && range_.highest->value <= 0x1p31F)) {
     range_.highest = {value, where()};
   }
 }

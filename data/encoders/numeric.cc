@@ -37,6 +37,11 @@ class NumericEncoder : public InputEncoder {
       prepared_.add_columns()->set_width(WidthOf(field));
       total += WidthOf(field);
     }
+    // More would not fit a checkpoint's preparation, which would otherwise show only after all was read.
+    constexpr int64_t kMaxStatistics = 400'000;
+    if (Learns() && total > kMaxStatistics) {
+      return BadInput("it has ", total, " values, but statistics can be kept of only ", kMaxStatistics);
+    }
     set_shape({total});
     return absl::OkStatus();
   }

@@ -48,7 +48,8 @@ class CsvReader : public RecordReader {
     while (lines_read_ < spec.skip_lines()) RETURN_IF_ERROR(SkipLine());
     ASSIGN_OR_RETURN(absl::string_view start, file_.Peek(kMaxRowBytes));
     // Excel's way to state the delimiter.
-    if (absl::StartsWith(start, "sep=") && start.size() > 5 && (start[5] == '\n' || start[5] == '\r')) {
+    if (absl::StartsWith(start, "sep=") && start.size() > 5 && absl::StrContains(",;\t|", start[4]) &&
+        (start[5] == '\n' || start[5] == '\r')) {
       if (!spec.has_delimiter()) spec.set_delimiter({start[4]});
       RETURN_IF_ERROR(SkipLine());
       ASSIGN_OR_RETURN(start, file_.Peek(kMaxRowBytes));
@@ -83,7 +84,7 @@ class CsvReader : public RecordReader {
     do {
       ASSIGN_OR_RETURN(outcome, TakeRow(text));
       if (text.empty()) return false;
-    } while (outcome == CsvSplitter::Outcome::kRow && (splitter_.IsBlank() || RepeatsTheHeader()));
+    } while (outcome == CsvSplitter::Outcome::kRow && (IsBlank(text) || RepeatsTheHeader()));
     ++records_;
     RETURN_IF_ERROR(CheckText(text));
     if (outcome != CsvSplitter::Outcome::kRow) {
@@ -136,6 +137,11 @@ class CsvReader : public RecordReader {
       lines_read_ += row.lines;
       return row.outcome;
     }
+  }
+
+  // In a table of one column, "" is how a missing value is told from a blank line.
+  bool IsBlank(absl::string_view text) const {
+    return splitter_.IsBlank() && (layout_.columns.size() > 1 || !absl::StrContains(text, '"'));
   }
 
   // As it does where files were joined, each with its header and perhaps its byte-order mark.

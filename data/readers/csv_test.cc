@@ -148,6 +148,13 @@ TEST_F(Csv, FilesThatAreNoTablesAreNamed) {
   EXPECT_REFUSED(Load(Job(flipped)), "checksum is wrong");
 }
 
+TEST_F(Csv, InOneColumnAnEmptyCellIsNoBlankLine) {
+  Write("t.csv", "x\n1\n\n\"\"\n");
+  EXPECT_REFUSED(Load(R"({"train": {"csv": {"files": "t.csv"}}, "inputs": [{"numeric": {"columns": ["x"]}}],
+                          "label": {"columns": ["x"]}})"),
+                 "line 4: column \"x\": a value is missing");
+}
+
 TEST_F(Csv, QuotesCanBePlainCharacters) {
   Write("t.tsv", "text\tlabel\n\"Hi\" there\t1\n\"Bye\t0\n");
   const auto job = [](absl::string_view more) {

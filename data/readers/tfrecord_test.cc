@@ -32,7 +32,10 @@ TEST_F(TfRecords, ThoseThatTensorFlowWroteAreRead) {
   // Value c of pixel (y, x) in example n is 50n + 20y + 5x + c.
   Rows images(3);
   for (int n = 0; n < 3; ++n) {
-    for (int i = 0; i < 2 * 3 * 3; ++i) images[n].push_back(50 * n + 20 * (i / 9) + 5 * (i / 3 % 3) + i % 3);
+    for (int i = 0; i < 2 * 3 * 3; ++i) {
+      const int value = 50 * n + 20 * (i / 9) + 5 * (i / 3 % 3) + i % 3;
+      images[n].push_back(value);
+    }
     images[n].push_back(n);
   }
   for (const char* file : {"plain.tfrecord", "gzip.tfrecord", "zlib.tfrecord"}) {
@@ -73,8 +76,8 @@ TEST_F(TfRecords, NoDamagedByteGoesUnnoticed) {
     std::string damaged = one;
     damaged[at] ^= 4;
     const std::string place = absl::StrCat("t.tfrecord, record 2 at offset ", one.size(), ": ");
-    EXPECT_REFUSED(Load(Job(one + damaged + one, kNumeric)), place);
-    const auto allowed = Load(Job(one + damaged + one, kNumeric, R"("max_bad_records": 5,)"));
+    EXPECT_REFUSED(Load(Job(absl::StrCat(one, damaged, one), kNumeric)), place);
+    const auto allowed = Load(Job(absl::StrCat(one, damaged, one), kNumeric, R"("max_bad_records": 5,)"));
     if (at < 12) {
       EXPECT_REFUSED(allowed, "its length is damaged");
     } else {
