@@ -37,7 +37,9 @@ def run(options: argparse.Namespace, folder: Path, fault: tuple[str, signal.Sign
             roles = json.loads((folder / "roles.json").read_text())
             os.kill(next(role["pid"] for role in roles if role["role"] == fault[0]), fault[1])
             struck = time.monotonic()
-            news = next(line for line in chief.stderr or [] if line.startswith("lost"))
+            news = next((line for line in chief.stderr or [] if line.startswith("lost")), "")
+            if not news:
+                sys.exit("the job ended before it noticed the fault; give it more epochs")
             figures["noticed"] = time.monotonic() - struck
             if "recovering" in news:
                 saved = int(news.split()[-1]) if "checkpoint" in news else 0
