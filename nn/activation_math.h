@@ -66,7 +66,7 @@ HALYARD_PORTABLE Tangent EluAt(float x, float alpha, float scale) {
 
 HALYARD_PORTABLE Tangent Relu6At(float x, float scale) {
   const float floored = x < 0 ? 0 : x;
-  return {(floored > 6 ? 6 : floored) * scale, (x > 0) & (x < 6) ? scale : 0};
+  return {(floored > 6 ? 6 : floored) * scale, ((x > 0) & (x < 6)) ? scale : 0};
 }
 
 // `negative_slope` is for kLeakyRelu.

@@ -164,29 +164,25 @@ HALYARD_PORTABLE float MeanLoss(const Team& team, const Objective& objective, co
 template <typename Team>
 HALYARD_PORTABLE float MetricValue(const Team& team, const Metric& metric, int width, const LossRow& row, int answer) {
   const float *x = row.x, *p = row.predictions, *label = row.label;
+  if (metric.kind == MetricKind::kAuc) return 0;
+  if (metric.kind == MetricKind::kTopClass) return RowFind(team, x, width, RowMax(team, x, width)) == answer;
   float sum = 0;
-  switch (metric.kind) {
-    case MetricKind::kTopClass:
-      return RowFind(team, x, width, RowMax(team, x, width)) == answer;
-    case MetricKind::kTopK:
-      HALYARD_REDUCTION(+ : sum)
-      for (int i = team.first; i < width; i += team.stride) sum += OrZero(x[i] > x[answer], 1);
-      return team.Sum(sum) < metric.count;
-    case MetricKind::kThreshold:
-      HALYARD_REDUCTION(+ : sum)
-      for (int i = team.first; i < width; i += team.stride)
-        sum += OrZero(OrZero(p[i] > metric.threshold, 1) == label[i], 1);
-      break;
-    case MetricKind::kAbsoluteError:
-      HALYARD_REDUCTION(+ : sum)
-      for (int i = team.first; i < width; i += team.stride) sum += fabsf(p[i] - label[i]);
-      break;
-    case MetricKind::kSquaredError:
-      HALYARD_REDUCTION(+ : sum)
-      for (int i = team.first; i < width; i += team.stride) sum += (p[i] - label[i]) * (p[i] - label[i]);
-      break;
-    case MetricKind::kAuc:
-      break;
+  if (metric.kind == MetricKind::kTopK) {
+    HALYARD_REDUCTION(+ : sum)
+    for (int i = team.first; i < width; i += team.stride) sum += OrZero(x[i] > x[answer], 1);
+    return team.Sum(sum) < metric.count;
+  }
+  if (metric.kind == MetricKind::kThreshold) {
+    HALYARD_REDUCTION(+ : sum)
+    for (int i = team.first; i < width; i += team.stride)
+      sum += OrZero(OrZero(p[i] > metric.threshold, 1) == label[i], 1);
+    return team.Sum(sum) / width;
+  }
+  const bool squared = metric.kind == MetricKind::kSquaredError;
+  HALYARD_REDUCTION(+ : sum)
+  for (int i = team.first; i < width; i += team.stride) {
+    const float error = fabsf(p[i] - label[i]);
+    sum += squared ? error * error : error;
   }
   return team.Sum(sum) / width;
 }

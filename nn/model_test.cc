@@ -90,6 +90,7 @@ TEST(Model, ListsItsLayers) {
       "layers": [{"batch_normalization": {}}]}}, {"dense": {"units": 1}})"))
                           .value();
   std::vector<std::string> lines;
+  lines.reserve(model.layers.size());
   for (const LayerSummary& layer : model.layers) {
     lines.push_back(absl::StrCat(layer.name, " ", layer.kind, ShapeText(layer.shape), layer.parameters,
                                  layer.trainable ? "" : "*"));

@@ -55,7 +55,7 @@ struct MaskScores : Lines {
     HALYARD_SIMD
     for (int i = team.first; i < width; i += team.stride) {
       const float score = Wide(x[i]) * scale;
-      y[i] = (i < seen) & (all_keys | (Wide(keys[i]) > 0)) ? score : fill;
+      y[i] = ((i < seen) & (all_keys | (Wide(keys[i]) > 0))) ? score : fill;
     }
   }
 };
