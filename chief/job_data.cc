@@ -1,5 +1,6 @@
 #include "chief/job_data.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "chief/interrupt.h"
@@ -20,12 +21,21 @@ std::string FingerprintOf(const LoadedData& loaded, const proto::Data& data) {
 }  // namespace
 
 absl::StatusOr<JobData> JobData::Read(const proto::Data& data) {
+  const Stopwatch reading;
   ASSIGN_OR_RETURN(LoadedData loaded, LoadData(data, {.check_cancelled = CheckInterrupt}));
   if (data.has_augment()) {
     RETURN_IF_ERROR(In("data.augment", Augmenter::Create(data.augment(), loaded.train.examples()).status()));
   }
   std::string fingerprint = FingerprintOf(loaded, data);
-  return JobData{std::move(loaded), std::move(fingerprint)};
+  return JobData{std::move(loaded), std::move(fingerprint), reading.Seconds()};
+}
+
+double JobData::MostSecondsToLoad() const {
+  constexpr double kSlowestReader = 4;
+  constexpr double kLeastBytesPerSecond = 10e6;
+  double bytes = 0;
+  for (const Dataset* set : sets()) bytes += TotalBytes(set->info());
+  return kSlowestReader * seconds_to_read + bytes / kLeastBytesPerSecond;
 }
 
 proto::JobDataInfo JobData::Info() const {

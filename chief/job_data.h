@@ -32,7 +32,11 @@ struct JobData : LoadedData {
   // The training step of one slot. Bad input if the model does not fit itself or the data, labels included.
   absl::StatusOr<Model> ModelFor(const proto::Job& job) const;
 
+  // How long a slow worker may take to read it too, and then to fetch it after all.
+  double MostSecondsToLoad() const;
+
   std::string fingerprint;
+  double seconds_to_read = 0;
 };
 
 // Bad input, saying where it is, if there is a label that this loss cannot take from a model with so many outputs.

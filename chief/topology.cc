@@ -161,8 +161,8 @@ Replies Topology::CreateReplicas() {
   const auto check = [&] {
     return sharding_.generation() == 0 && !CheckInterrupt().ok() ? CheckInterrupt() : plan_.check();
   };
-  return Make(std::move(calls), {"to load the data and compile the model", plan_.context.cluster.wait_seconds(),
-                                 shards_->hosts(), check});
+  const double limit = plan_.context.cluster.wait_seconds() + plan_.context.data.MostSecondsToLoad();
+  return Make(std::move(calls), {"to load the data and compile the model", limit, shards_->hosts(), check});
 }
 
 absl::StatusOr<Score> Topology::Persist(absl::FunctionRef<std::vector<Call>()> plan_calls, const std::string& purpose) {
