@@ -290,7 +290,7 @@ absl::StatusOr<std::unique_ptr<StreamServer>> StreamServer::Start(const Address&
 
 }  // namespace halyard
 
-#ifdef __SANITIZE_THREAD__
+#ifdef _GLIBCXX_TSAN
 // The system's gRPC is not instrumented, so ThreadSanitizer sees its system calls but not its locks.
 extern "C" const char* __tsan_default_suppressions() {
   return "race:libgrpc.so\ncalled_from_lib:libgrpc.so\ncalled_from_lib:libgrpc++.so\ncalled_from_lib:libgpr.so\n"
