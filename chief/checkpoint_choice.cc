@@ -34,7 +34,7 @@ bool IsCheckpoint(const Path& path) { return Exists(path / "manifest.json") || E
 
 absl::StatusOr<Path> JobFolderOf(const Path& path) {
   if (!Exists(path)) return BadInput(path.string(), " does not exist");
-  const Path folder = Exists(path / "best/checkpoints") ? path / "best" : path;
+  Path folder = Exists(path / "best/checkpoints") ? path / "best" : path;
   if (!CheckpointStore(folder).Steps().empty()) return folder;
   if (IsCheckpoint(folder) && folder.parent_path().filename() != "checkpoints") {
     return BadInput(folder.string(), " is a checkpoint without its job folder");

@@ -214,7 +214,7 @@ RunOutcome RunProgram(const ChiefContext& context, const proto::Job& job, const 
                                              context.trials_per_worker, recoveries.on_probation()}));
     const absl::Cleanup release = [&] { context.roster.Release(placement); };
     ProgramRun run(context, job, folder.path(), terms, placement);
-    const absl::Status status = run.Conduct(budget);
+    absl::Status status = run.Conduct(budget);
     metrics = run.metrics();
     seconds = run.Seconds();
     outcome.busy_seconds += seconds - terms.earlier_seconds;

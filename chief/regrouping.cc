@@ -13,7 +13,7 @@ namespace halyard {
 absl::StatusOr<proto::Applied> Topology::EndGeneration() {
   CloseGroup(replica_hosts_, ReplicaGroup());
   replicas_exist_ = false;
-  ASSIGN_OR_RETURN(const proto::Applied applied, shards_->Fence());
+  ASSIGN_OR_RETURN(proto::Applied applied, shards_->Fence());
   step_ = std::accumulate(applied.updates().begin(), applied.updates().end(), generation_step_);
   plan_.recoveries.Reach(step_);
   return applied;

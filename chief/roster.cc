@@ -241,7 +241,7 @@ absl::Status Roster::ChangeWorkers(Placement& placement, const Hosts& keep, cons
       const bool wanted = keep.empty() || std::ranges::count(add, host) > 0;
       if (wanted && std::ranges::count(workers, host) == 0) workers.push_back(host);
     }
-    const absl::Status filled = Fill(placement, workers);
+    absl::Status filled = Fill(placement, workers);
     Occupy(placement, 1);
     for (const auto& [member, seat] : seats_) RelieveIfIdle(seat);
     changed_.notify_all();

@@ -125,7 +125,7 @@ absl::StatusOr<std::shared_ptr<Shard>> ShardServer::Find(const std::string& topo
 
 absl::StatusOr<proto::Applied> ShardServer::Fence(const std::string& topology, int index) {
   ASSIGN_OR_RETURN(const std::shared_ptr<Shard> shard, Find(topology, index));
-  const proto::Applied applied = shard->Fence();
+  proto::Applied applied = shard->Fence();
   std::list<std::jthread> ending;
   const std::lock_guard lock(mutex_);
   if (Held* held = Lookup(topology, index)) ending.swap(held->threads);

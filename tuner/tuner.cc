@@ -176,7 +176,8 @@ void Tuner::TellFailure(const Assignment& assignment, std::string error) {
   }
   constexpr size_t kLongestError = 1000;
   Trial& trial = trials_[assignment.trial];
-  trial.error = error.substr(0, kLongestError);
+  error.resize(std::min(error.size(), kLongestError));
+  trial.error = std::move(error);
   trial.running = trial.has_checkpoint = false;
 }
 

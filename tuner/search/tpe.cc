@@ -34,6 +34,7 @@ class TpeSearch : public Search {
     // A running trial counts as bad until it has a result, which keeps trials that start together apart.
     const std::vector<double> standings = Standings(history.trials, history.factor);
     std::vector<std::pair<double, const Setting*>> ranked;
+    ranked.reserve(history.earlier.size() + history.trials.size());
     for (size_t i = 0; i < history.earlier.size(); ++i)
       ranked.emplace_back((i + 0.5) / history.earlier.size(), &history.earlier[i]);
     for (const Trial& trial : history.trials) ranked.emplace_back(standings[trial.id], &trial.setting);
