@@ -291,9 +291,10 @@ absl::StatusOr<std::unique_ptr<StreamServer>> StreamServer::Start(const Address&
 }  // namespace halyard
 
 #ifdef _GLIBCXX_TSAN
-// The system's gRPC is not instrumented, so ThreadSanitizer sees its system calls but not its locks.
+// The system's gRPC is not instrumented, so ThreadSanitizer sees its system calls but not its locks. Nor does it
+// see _Fork, after which it takes a keeper's one thread to race with those of its parent.
 extern "C" const char* __tsan_default_suppressions() {
   return "race:libgrpc.so\ncalled_from_lib:libgrpc.so\ncalled_from_lib:libgrpc++.so\ncalled_from_lib:libgpr.so\n"
-         "called_from_lib:libssl.so\ncalled_from_lib:libcrypto.so\n";
+         "called_from_lib:libssl.so\ncalled_from_lib:libcrypto.so\nrace:BecomeKeeper\n";
 }
 #endif
