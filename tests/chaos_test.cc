@@ -23,12 +23,13 @@ int Seeds() {
 class Chaos : public EndToEnd, public testing::WithParamInterface<int> {
  protected:
   int Pick(int choices) { return RandomBits(GetParam(), draws_++) % choices; }
+  static bool UsesGrpc() { return GetParam() % 2 == 1; }
 
   // Runs the job "out" to its end through the faults, restarting roles as a scheduler would.
   void Endure(int workers, Words settings) {
     const int ps = Pick(4);
     const bool local = Pick(2) == 0;
-    const Json transport = {{"transport", Pick(2) == 0 ? "grpc" : "automatic"}};
+    const Json transport = {{"transport", UsesGrpc() ? "grpc" : "automatic"}};
     const std::string cluster = local ? LocalCluster(ps, workers, transport) : ExternalCluster(ps, workers, transport);
     settings.insert(settings.end(),
                     {cluster, Pick(2) == 0 ? "checkpoint.every_seconds=0.02" : "checkpoint.every_steps=97"});
@@ -108,7 +109,9 @@ class Chaos : public EndToEnd, public testing::WithParamInterface<int> {
 
 TEST_P(Chaos, ASyncRunEndsBitIdentical) {
   const int workers = 1 + Pick(3);
-  Words settings = {"training.epochs=60", absl::StrCat("training.slots=", 1 + Pick(4))};
+  // Steps over gRPC are far slower, and those after the last fault prove little.
+  Words settings = {UsesGrpc() ? "training.epochs=10" : "training.epochs=60",
+                    absl::StrCat("training.slots=", 1 + Pick(4))};
   if (Pick(2) == 0) settings.emplace_back("optimizer.global_clipnorm=0.5");
   if (Pick(2) == 0) settings.emplace_back(R"(model.layers.drop={"name": "drop", "batch_normalization": {}})");
   ASSERT_NO_FATAL_FAILURE(Endure(workers, settings));
