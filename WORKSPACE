@@ -20,6 +20,7 @@ cuda_toolkit(name = "cuda")
 
 system_libraries(
     name = "system",
+    files = {"chart.js": "/usr/share/javascript/chart.js/chart.min.js"},
     # Libraries that ship no pkg-config file.
     link_flags = {"onednn": ["-ldnnl"]},
     pkg_config = {
@@ -38,11 +39,13 @@ system_libraries(
         "grpc": ["grpc++"],
         "gtest": ["gmock_main"],
         "highway": ["libhwy"],
+        "http": ["cpp-httplib"],
         "isal": ["libisal"],
         "jpeg": ["libturbojpeg"],
         "json": ["nlohmann_json"],
         "openssl": ["libcrypto"],
         "png": ["libpng"],
+        "prometheus": ["prometheus-cpp-core"],
         "protobuf": ["protobuf"],
         "rocksdb": ["rocksdb"],
         "utf8proc": ["libutf8proc"],

@@ -9,6 +9,11 @@ def _pkg_config(ctx, option, modules):
 def _system_libraries(ctx):
     targets = ['package(default_visibility = ["//visibility:public"])']
     targets += ["cc_library(name = %r, linkopts = %r)" % entry for entry in ctx.attr.link_flags.items()]
+    for name, path in ctx.attr.files.items():
+        if not ctx.path(path).exists:
+            fail("%s is missing.\nRun ./bazelw, which installs tools/build/packages.txt." % path)
+        ctx.symlink(path, name)
+        targets.append("exports_files([%r])" % name)
     for name, modules in ctx.attr.pkg_config.items():
         compiling = depset(_pkg_config(ctx, "--cflags", modules)).to_list()
         linking = depset(_pkg_config(ctx, "--libs", modules)).to_list()
@@ -32,6 +37,7 @@ system_libraries = repository_rule(
     doc = "One cc_library for each system library.",
     implementation = _system_libraries,
     attrs = {
+        "files": attr.string_dict(doc = "Target name to a file that a package installs."),
         "link_flags": attr.string_list_dict(doc = "Target name to linker flags."),
         "pkg_config": attr.string_list_dict(doc = "Target name to pkg-config modules."),
     },
