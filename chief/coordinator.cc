@@ -42,6 +42,13 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster 
   return coordinator;
 }
 
+absl::Status Coordinator::Show(const WatchOptions& options) {
+  watch_options_ = options;
+  return absl::OkStatus();
+}
+
+void Coordinator::EndJob() {}
+
 absl::Status Coordinator::Launch(const InProcessHosts& in_process) {
   if (cluster_.launch() != proto::Cluster::local) return absl::OkStatus();
   if (cluster_.transport() == proto::Cluster::in_process) {

@@ -5,6 +5,7 @@
 
 #include "chief/context.h"
 #include "chief/launcher.h"
+#include "chief/watch/options.h"
 #include "rpc/local_socket.h"
 
 namespace halyard {
@@ -27,11 +28,17 @@ class Coordinator {
 
   const proto::Cluster& cluster() const { return cluster_; }
 
+  // Starts the pages and endpoints that are asked for. Bad input if one of their ports is busy.
+  absl::Status Show(const WatchOptions& options);
+
   // Starts the hosts if the launch is local. Bad input if one of their ports is busy.
   absl::Status Launch(const InProcessHosts& in_process);
 
   // From now on, hosts that have served another job are refused.
   void BeginJob(const Path& job_folder);
+
+  // While the job's folder is still locked: writes its report and trace, and brings MLflow up to date.
+  void EndJob();
 
   // Offers the data to hosts, waits for them as Roster::WaitForHosts does, and keeps the job's roles.json current.
   absl::StatusOr<ChiefContext> Assemble(JobData data, bool some_will_do);
@@ -51,6 +58,7 @@ class Coordinator {
   const Credential credential_;
   const std::string incarnation_;
   Roster roster_;
+  WatchOptions watch_options_;
 
   // Guards the three below.
   std::mutex mutex_;
