@@ -1,5 +1,6 @@
 #include "chief/conduct.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/console.h"
@@ -115,6 +116,7 @@ absl::Status Conduct(const ChiefOptions& options, const proto::Job& asked, Coord
   }
   proto::Job job = asked;
   RETURN_IF_ERROR(FitTopology(coordinator.cluster(), job));
+  RETURN_IF_ERROR(coordinator.Show(options.watch));
   // The hosts start while the data is read.
   RETURN_IF_ERROR(coordinator.Launch(options.in_process_hosts));
   ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(job));
@@ -128,6 +130,7 @@ absl::Status Conduct(const ChiefOptions& options, const proto::Job& asked, Coord
   if (!neighbour.empty()) Say(neighbour);
   ASSIGN_OR_RETURN(const JobFolder folder, JobFolder::Open(path, job, fingerprint));
   coordinator.BeginJob(path);
+  const absl::Cleanup end_job = [&] { coordinator.EndJob(); };
   if (folder.finished()) {
     Say("this job has already finished\n" + Summary(*folder.finished(), path, options.train_command));
     return absl::OkStatus();

@@ -16,6 +16,7 @@ struct ChiefOptions {
   std::optional<Path> job_folder;
   std::vector<std::string> overrides;
   Security security;
+  WatchOptions watch;
   // How the user would run another job on this cluster, but for --job.
   std::string train_command;
   InProcessHosts in_process_hosts;

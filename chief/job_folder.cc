@@ -18,7 +18,8 @@ constexpr int kFolderFormatVersion = 1;
 // Its presence makes the folder Halyard's.
 constexpr char kMarkerFile[] = "folder.json";
 constexpr const char* kOwnedNames[] = {"job.json",    "result.json", "metrics.jsonl", "roles.json", "study.jsonl",
-                                       "checkpoints", "trials",      "best",          "output.log"};
+                                       "checkpoints", "trials",      "best",          "output.log", "report.html",
+                                       "trace.json",  "mlflow.json", "chief.json"};
 constexpr size_t kHashDigits = 10;
 constexpr int64_t kMaxResultBytes = 1 << 30;
 

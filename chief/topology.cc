@@ -178,6 +178,7 @@ absl::StatusOr<Score> Topology::Persist(absl::FunctionRef<std::vector<Call>()> p
     Score total(sharding_.sums());
     for (const proto::Reply& reply : replies.all) total.Add(reply.score());
     if (total.sums.size() > sharding_.sums()) return Failure("a replica sent a malformed score");
+    replies_ = std::move(replies.all);
     return total;
   }
 }
@@ -199,10 +200,10 @@ absl::StatusOr<Score> Topology::Train(int64_t end, int64_t count_from) {
   ASSIGN_OR_RETURN(Score score, Persist(leases, absl::StrCat("to finish steps ", step_ + 1, " to ", end)));
   if (!shards_->resident()) {
     const double seconds = since_asked.Seconds();
-    ASSIGN_OR_RETURN(const proto::Tally tally, shards_->TakeTally());
-    if (tally.score_size() != sharding_.sums()) return Failure("a shard sent a malformed score");
-    score.Add(tally.score());
-    pace_.Note(sharding_, tally, seconds);
+    ASSIGN_OR_RETURN(tally_, shards_->TakeTally());
+    if (tally_.score_size() != sharding_.sums()) return Failure("a shard sent a malformed score");
+    score.Add(tally_.score());
+    pace_.Note(sharding_, tally_, seconds);
   }
   step_ = end;
   unreached_shard_.reset();

@@ -51,6 +51,11 @@ class Topology {
   // Applies the steps up to `end`, and sums the scores of those from `count_from` on.
   absl::StatusOr<Score> Train(int64_t end, int64_t count_from);
 
+  // Of the Train that has just ended: the replicas' replies and hosts, in order, and what the shards saw.
+  const std::vector<proto::Reply>& replies() const { return replies_; }
+  const Hosts& replica_hosts() const { return replica_hosts_; }
+  const proto::Tally& tally() const { return tally_; }
+
   // Scores held-out examples, which start at a multiple of kEvaluationGrain.
   absl::StatusOr<Score> Evaluate(Range examples);
 
@@ -90,6 +95,8 @@ class Topology {
   int64_t step_ = 0;
   // The shard that a worker last failed to reach, until a lease ends.
   std::optional<int> unreached_shard_;
+  std::vector<proto::Reply> replies_;
+  proto::Tally tally_;
   PaceWatch pace_;
   Recruits recruits_;
 };

@@ -18,14 +18,15 @@ absl::StatusOr<Arguments> Arguments::Parse(const Words& words, const Words& flag
     const size_t equals = word->find('=');
     const std::string name = word->substr(2, equals - 2);
     std::string value;
-    if (std::ranges::count(flags, name) > 0) {
+    const bool is_switch = std::ranges::count(switches, name) > 0;
+    if (std::ranges::count(flags, name) > 0 && (!is_switch || equals != std::string::npos)) {
       if (equals != std::string::npos) {
         value = word->substr(equals + 1);
       } else if (word + 1 != words.end() && !word[1].starts_with("--")) {
         value = *++word;
       }
       if (value.empty()) return BadInput("--", name, " needs a value");
-    } else if (std::ranges::count(switches, name) == 0) {
+    } else if (!is_switch) {
       Words known = flags;
       known.insert(known.end(), switches.begin(), switches.end());
       const bool is_path = name.find('.') != std::string::npos;

@@ -15,7 +15,8 @@ using Words = std::vector<std::string>;
 // process-wide flags do not allow.
 class Arguments {
  public:
-  // A flag is --name=value or --name value, and a switch is --name. Any other --word is bad input.
+  // A flag is --name=value or --name value, and a switch is --name. A name in both lists is --name or
+  // --name=value. Any other --word is bad input.
   static absl::StatusOr<Arguments> Parse(const Words& words, const Words& flags, const Words& switches = {});
 
   const Words& rest() const { return rest_; }

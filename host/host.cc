@@ -11,6 +11,7 @@
 #include "base/sleep.h"
 #include "chief/interrupt.h"
 #include "host/task_table.h"
+#include "rpc/health.h"
 #include "rpc/outcome.h"
 #include "worker/devices.h"
 
@@ -122,6 +123,8 @@ std::optional<absl::Status> Host::Obey(Stream& chief, proto::Hello& hello) {
     // Inside the chief's process, signals are the chief's.
     if (cluster_.transport() != proto::Cluster::in_process) AskToLeaveOnSignal(stop, chief, send);
   });
+  SetReady(true);
+  const absl::Cleanup unready = [] { SetReady(false); };
   // The chief is not kept waiting while the tasks end.
   const absl::Cleanup hang_up = [&] { chief.Cancel(); };
   for (proto::Command command; chief.Receive(command).ok();) {

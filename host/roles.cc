@@ -6,12 +6,14 @@
 
 #include <csignal>
 
+#include "absl/strings/str_format.h"
 #include "base/console.h"
 #include "base/patience.h"
 #include "base/text.h"
 #include "chief/conduct.h"
 #include "chief/interrupt.h"
 #include "host/host.h"
+#include "host/watch_flags.h"
 
 namespace halyard {
 namespace {
@@ -27,9 +29,12 @@ Trains or tunes a job. The same command again resumes it.
   --insecure         no TLS and no credential: anyone who can reach a role can join
   path=value         overrides a field of the job
 
+%s
+
 example: halyard run --job=examples/fashion_mlp.json training.epochs=5 optimizer.learning_rate=0.002)";
 
-constexpr char kHostHelp[] = R"(usage: halyard ps|worker --cluster=FILE --index=N [--credential=FILE | --insecure]
+constexpr char kHostHelp[] =
+    R"(usage: halyard ps|worker --cluster=FILE --index=N [--credential=FILE | --insecure] [--health=[HOST:]PORT]
 
 Serves the cluster's chief until its job ends, and exits with the job's status. Start the roles in any order.
 
@@ -132,6 +137,7 @@ absl::Status RunChief(const Arguments& arguments) {
                           .in_process_hosts = ServeAllInProcess};
   ASSIGN_OR_RETURN(options.cluster, ClusterFrom(arguments));
   ASSIGN_OR_RETURN(options.security, SecurityFrom(arguments));
+  ASSIGN_OR_RETURN(options.watch, WatchOptionsFrom(arguments));
   return ConductJob(options);
 }
 
@@ -147,11 +153,13 @@ absl::Status RunAnyRole(const Arguments& arguments) {
 }
 
 int JobCommand(const Words& words, absl::Status (*run)(const Arguments&)) {
-  if (AsksForHelp(words)) return Help(kChiefHelp);
+  if (AsksForHelp(words)) return Help(absl::StrFormat(kChiefHelp, kWatchHelp));
   PrepareProcess();
-  const absl::StatusOr<Arguments> arguments =
-      Arguments::Parse(words, {"job", "cluster", "job_dir", "credential"}, {"insecure"});
-  return Conclude(arguments.ok() ? run(*arguments) : arguments.status());
+  const absl::StatusOr<Arguments> arguments = Arguments::Parse(
+      words, WithWatchFlags({"job", "cluster", "job_dir", "credential"}), WithWatchSwitches({"insecure"}));
+  if (!arguments.ok()) return Conclude(arguments.status());
+  const auto health = ServeHealth(*arguments);
+  return Conclude(health.ok() ? run(*arguments) : health.status());
 }
 
 }  // namespace
@@ -160,11 +168,12 @@ int HostCommand(Role role, const Words& words) {
   if (AsksForHelp(words)) return Help(kHostHelp);
   PrepareProcess();
   const absl::StatusOr<Arguments> arguments =
-      Arguments::Parse(words, {"cluster", "index", "credential", "parent"}, {"insecure"});
+      Arguments::Parse(words, {"cluster", "index", "credential", "parent", "health"}, {"insecure"});
   if (!arguments.ok()) return Conclude(arguments.status());
   const std::optional<int> parent = arguments->Number("parent").value_or(std::nullopt);
   if (parent && !FollowParent(role, *parent)) return 1;
-  return Conclude(RunHost(role, *arguments));
+  const auto health = ServeHealth(*arguments);
+  return Conclude(health.ok() ? RunHost(role, *arguments) : health.status());
 }
 
 int ChiefCommand(const Words& words) {
