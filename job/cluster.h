@@ -8,7 +8,7 @@
 
 namespace halyard {
 
-enum class Role { kChief, kPs, kWorker };
+enum class Role { kChief, kPs, kWorker, kEvaluator };
 
 absl::string_view RoleName(Role role);
 absl::StatusOr<Role> ParseRole(absl::string_view name);
