@@ -44,6 +44,7 @@ system_libraries(
         "jpeg": ["libturbojpeg"],
         "json": ["nlohmann_json"],
         "openssl": ["libcrypto"],
+        "pmix": ["pmix"],
         "png": ["libpng"],
         "prometheus": ["prometheus-cpp-core"],
         "protobuf": ["protobuf"],

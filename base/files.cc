@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/hash.h"
+#include "base/remote_name.h"
 
 namespace halyard {
 namespace {
@@ -32,6 +33,11 @@ absl::Status Rename(const Path& from, const Path& to) {
   std::error_code error;
   std::filesystem::rename(from, to, error);
   return Checked(error, "write", to);
+}
+
+Path JoinRemote(const std::string& prefix, const Path& rest) {
+  const Path normal = rest.lexically_normal();
+  return prefix + (normal.has_filename() ? normal : normal.parent_path()).string();
 }
 
 }  // namespace
@@ -135,6 +141,13 @@ absl::Status RemoveTree(const Path& path) {
 bool Exists(const Path& path) { return access(path.c_str(), F_OK) == 0; }
 
 Path Resolve(const Path& base, const Path& path) {
+  if (const size_t prefix = RemotePrefixLength(path.native()); prefix > 0 && !Exists(base / path)) {
+    return JoinRemote(path.native().substr(0, prefix), path.native().substr(prefix));
+  }
+  if (const size_t prefix = RemotePrefixLength(base.native());
+      prefix > 0 && path.is_relative() && !path.native().starts_with("~/")) {
+    return JoinRemote(base.native().substr(0, prefix), base.native().substr(prefix) / path);
+  }
   const char* home = std::getenv("HOME");
   const bool in_home = home != nullptr && path.string().starts_with("~/");
   const Path whole = (in_home ? Path(home) / path.string().substr(2) : base / path).lexically_normal();

@@ -129,7 +129,7 @@ absl::Status Conduct(const ChiefOptions& options, const proto::Job& asked, Coord
   const std::string neighbour = options.job_folder ? "" : JobFolder::DescribeNeighbour(path, asked, fingerprint);
   if (!neighbour.empty()) Say(neighbour);
   ASSIGN_OR_RETURN(const JobFolder folder, JobFolder::Open(path, job, fingerprint));
-  coordinator.BeginJob(path);
+  coordinator.BeginJob(path, path);
   const absl::Cleanup end_job = [&] { coordinator.EndJob(); };
   if (folder.finished()) {
     Say("this job has already finished\n" + Summary(*folder.finished(), path, options.train_command));
@@ -167,7 +167,7 @@ absl::Status ConductJob(const ChiefOptions& options) {
   ASSIGN_OR_RETURN(
       const std::unique_ptr<Coordinator> coordinator,
       Coordinator::Listen(options.cluster ? *options.cluster : ClusterFor(*job, UsableCores(), MayHaveGpu()),
-                          options.security));
+                          options.security, {}));
   absl::Status status = job.ok() ? Conduct(options, *job, *coordinator) : job.status();
   coordinator->Dismiss(status);
   return status;

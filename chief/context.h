@@ -15,6 +15,8 @@ struct ChiefContext {
   std::string device;
   // More than one only for trials that share GPUs.
   int trials_per_worker = 1;
+  // The hosts that its topologies' replicas go on.
+  Role replica_role = Role::kWorker;
 };
 
 }  // namespace halyard

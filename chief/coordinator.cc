@@ -16,7 +16,8 @@ Coordinator::Coordinator(proto::Cluster cluster, Security security, Credential c
       incarnation_(UniqueId()),
       roster_(cluster_, [this](const HostHandle& host) { OnRosterChange(host); }) {}
 
-absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster cluster, const Security& security) {
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster cluster, const Security& security,
+                                                                 std::map<const char*, StreamServer::Handler> guests) {
   Credential credential;
   if (!security.insecure) {
     RETURN_IF_ERROR(CreateCredentialFile(security.credential_file));
@@ -25,12 +26,10 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster 
   ASSIGN_OR_RETURN(Address address, AddressOf(cluster, {Role::kChief, 0}));
   auto coordinator = std::make_unique<Coordinator>(std::move(cluster), security, credential);
   Coordinator* self = coordinator.get();
-  ASSIGN_OR_RETURN(
-      self->server_,
-      In("the chief",
-         StreamServer::Start(address, credential,
-                             {{kAttachMethod, [self](Stream& stream) { return self->roster_.Attach(stream); }},
-                              {kDataMethod, [self](Stream& stream) { return self->SendData(stream); }}})));
+  std::map<const char*, StreamServer::Handler> methods = std::move(guests);
+  methods[kAttachMethod] = [self](Stream& stream) { return self->roster_.Attach(stream); };
+  methods[kDataMethod] = [self](Stream& stream) { return self->SendData(stream); };
+  ASSIGN_OR_RETURN(self->server_, In("the chief", StreamServer::Start(address, credential, methods)));
   address.port = self->server_->port();
   self->cluster_.mutable_cluster()->set_chief(0, address.Text());
   const auto share_data = [self](const proto::LocalRequest& request, Descriptor) -> absl::StatusOr<Descriptor> {
@@ -76,8 +75,8 @@ void Coordinator::ReportStrangers(const std::stop_token& stop) const {
   }
 }
 
-void Coordinator::BeginJob(const Path& job_folder) {
-  roster_.BeginJob(job_folder);
+void Coordinator::BeginJob(const Path& job_folder, const std::string& name) {
+  roster_.BeginJob(name);
   const std::lock_guard lock(mutex_);
   job_folder_ = job_folder;
 }

@@ -22,7 +22,9 @@ using InProcessHosts = std::function<absl::Status(const proto::Cluster&, const C
 // The chief's presence in its cluster: its servers, its roster and, for a local launch, its children.
 class Coordinator {
  public:
-  static absl::StatusOr<std::unique_ptr<Coordinator>> Listen(proto::Cluster cluster, const Security& security);
+  // `guests` are served on the chief's port beside its own methods.
+  static absl::StatusOr<std::unique_ptr<Coordinator>> Listen(proto::Cluster cluster, const Security& security,
+                                                             std::map<const char*, StreamServer::Handler> guests);
 
   Coordinator(proto::Cluster cluster, Security security, Credential credential);
 
@@ -34,8 +36,9 @@ class Coordinator {
   // Starts the hosts if the launch is local. Bad input if one of their ports is busy.
   absl::Status Launch(const InProcessHosts& in_process);
 
-  // From now on, hosts that have served another job are refused.
-  void BeginJob(const Path& job_folder);
+  // From now on, hosts that have served another job are refused. `name` is the folder, or the remote one that it
+  // is a working copy of.
+  void BeginJob(const Path& job_folder, const std::string& name);
 
   // While the job's folder is still locked: writes its report and trace, and brings MLflow up to date.
   void EndJob();

@@ -92,17 +92,18 @@ class Runner {
     RETURN_IF_ERROR(ChooseReported());
     if (is_trial_ || !context_.data.test) return absl::OkStatus();
     ASSIGN_OR_RETURN(const Checkpoint reported, Checkpoint::Open(checkpoints_.FolderOf(reported_->step())));
-    ASSIGN_OR_RETURN(test_metrics_, Test(reported));
+    ASSIGN_OR_RETURN(test_metrics_, Test(reported, /*tests=*/true));
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Json> Test(const Checkpoint& checkpoint) {
+  absl::StatusOr<Json> Test(const Checkpoint& checkpoint, bool tests) {
     ASSIGN_OR_RETURN(model_, context_.data.ModelFor(job_));
     Json metrics = Json::object();
     RETURN_IF_ERROR(WithRecovery([&] {
-      RETURN_IF_ERROR(StandUp(&checkpoint, /*tests=*/true));
-      ASSIGN_OR_RETURN(const Score score, ScoreAll(context_.data.Info().test().examples()));
-      AddMetrics(job_.model(), "test_", score.sums, metrics);
+      RETURN_IF_ERROR(StandUp(&checkpoint, tests));
+      const proto::JobDataInfo sets = context_.data.Info();
+      ASSIGN_OR_RETURN(const Score score, ScoreAll((tests ? sets.test() : sets.validation()).examples()));
+      AddMetrics(job_.model(), tests ? "test_" : "val_", score.sums, metrics);
       return absl::OkStatus();
     }));
     return metrics;
@@ -460,12 +461,13 @@ RunOutcome Run(const ChiefContext& context, const proto::Job& job, const JobFold
   return outcome;
 }
 
-absl::StatusOr<Json> ScoreTestSet(const ChiefContext& context, const proto::Job& job, const Checkpoint& checkpoint) {
+absl::StatusOr<Json> ScoreCheckpoint(const ChiefContext& context, const proto::Job& job, const Checkpoint& checkpoint,
+                                     bool tests) {
   ProgressBoard board;
   ProgressLine line(board, "");
   const Path folder = checkpoint.folder().parent_path().parent_path();
   return Runner(context, WithScheduleLength(job, context.data.ScheduleFor(job)), folder, line, std::nullopt)
-      .Test(checkpoint);
+      .Test(checkpoint, tests);
 }
 
 }  // namespace halyard

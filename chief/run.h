@@ -49,8 +49,9 @@ struct RunOutcome {
 RunOutcome Run(const ChiefContext& context, const proto::Job& job, const JobFolder& folder, ProgressLine& line,
                const std::optional<TrialTerms>& trial = std::nullopt);
 
-// The test_ metrics of a checkpoint of that job.
-absl::StatusOr<Json> ScoreTestSet(const ChiefContext& context, const proto::Job& job, const Checkpoint& checkpoint);
+// The test_ metrics of a checkpoint of that job, or without `tests` its val_ metrics.
+absl::StatusOr<Json> ScoreCheckpoint(const ChiefContext& context, const proto::Job& job, const Checkpoint& checkpoint,
+                                     bool tests);
 
 // result.json's "status" and, for a failure, "error".
 Json StatusFields(const absl::Status& status);

@@ -23,7 +23,7 @@ absl::StatusOr<Json> Crown(const ChiefContext& context, const StudyFolder& study
   ASSIGN_OR_RETURN(proto::Job job, study.JobOf({winner.id}));
   FitTraining(job);
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, Checkpoint::Open(study.CheckpointOf(winner)));
-  ASSIGN_OR_RETURN(const Json scores, ScoreTestSet(context, job, checkpoint));
+  ASSIGN_OR_RETURN(const Json scores, ScoreCheckpoint(context, job, checkpoint, /*tests=*/true));
   result["metrics"].update(scores);
   RETURN_IF_ERROR(WriteJsonFile(study.path() / "best/result.json", result));
   return result["metrics"];
