@@ -91,8 +91,12 @@ absl::Status ShardSet::TakeSnapshot() const {
 
 absl::StatusOr<proto::Tally> ShardSet::TakeTally() const {
   ASSIGN_OR_RETURN(const auto replies,
-                   Ask(ranges_[0], "to report", [](int, proto::Command& command) { command.set_tally(true); }));
-  return replies[0].tally();
+                   Ask(whole(), "to report", [](int, proto::Command& command) { command.set_tally(true); }));
+  proto::Tally tally = replies[0].tally();
+  for (size_t shard = 1; shard < replies.size(); ++shard) {
+    tally.mutable_busy_seconds()->MergeFrom(replies[shard].tally().busy_seconds());
+  }
+  return tally;
 }
 
 absl::StatusOr<proto::Applied> ShardSet::Fence() const {

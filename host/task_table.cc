@@ -3,6 +3,7 @@
 #include <latch>
 
 #include "absl/cleanup/cleanup.h"
+#include "host/timed_command.h"
 #include "rpc/outcome.h"
 
 namespace halyard {
@@ -56,6 +57,7 @@ TaskTable::~TaskTable() {
 void TaskTable::Execute(proto::Command command) {
   if (command.has_close()) return Close(command.group());
   const int64_t id = command.id();
+  if (command.has_glance()) return Answer(id, absl::OkStatus(), ReplyToGlance(command.glance()));
   if (const absl::Status refused = Dispatch(command); !refused.ok()) Answer(id, refused, {});
 }
 
@@ -88,11 +90,13 @@ absl::Status TaskTable::Dispatch(proto::Command& command) {
   const std::shared_ptr<Snapshot> snapshot = command.snapshot().resident() ? task_of(false).snapshot : task.snapshot;
   pending_bytes_ += bytes;
   task.thread.Post([=, this, &task, command = std::move(command)] {
+    TimedCommand timed(command);
     proto::Reply reply;
     const absl::Status status = command.has_program()
                                     ? task.program.Execute(command.program(), *reply.mutable_program())
                                 : for_replica ? RunOnReplica(task, *snapshot, command, reply)
                                               : RunOnShard(*snapshot, command, reply);
+    timed.Finish(reply);
     Answer(command.id(), status, std::move(reply));
     pending_bytes_ -= bytes;
   });

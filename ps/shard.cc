@@ -107,6 +107,7 @@ absl::StatusOr<std::span<const double>> Shard::Measure(Seat& seat) {
   marked_.wait(lock, [&] { return seat.fenced_ || marks_ + 1 == seats_.size(); });
   if (seat.fenced_) return Fenced();
   ASSIGN_OR_RETURN(const std::span<const float* const> gradients, StagedSlots());
+  const BusyTime::Scope busy(busy_, "measure");
   auto* squares = segment_.memory().data<double>(ShardSegmentMap(sharding(), index()).squares());
   const int64_t begin = range().begin;
   ForEachPiece([&](int64_t piece) {
@@ -155,6 +156,7 @@ void Shard::ForEachPiece(absl::FunctionRef<void(int64_t)> body) {
 }
 
 void Shard::ApplyUpdate(std::span<const float* const> gradients, const Notes& with_scales) {
+  const BusyTime::Scope busy(busy_, "update");
   const UpdateRule rule = RuleForStep(spec_.optimizer(), step_);
   const double* scales = with_scales.numbers() + sharding().sums();
   const int64_t begin = range().begin;
@@ -201,6 +203,7 @@ proto::Tally Shard::TakeTally() {
   score_.Clear();
   for (const auto& seat : seats_) *tally.add_paces() = seat ? std::exchange(seat->pace_, {}) : proto::Tally::Pace();
   tally.set_waiting_seconds(std::exchange(waiting_seconds_, 0));
+  tally.add_busy_seconds(busy_.TakeSeconds());
   return tally;
 }
 

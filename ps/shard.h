@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/thread_team.h"
+#include "base/trace.h"
 #include "optim/update.h"
 #include "optim/update_plan.h"
 #include "ps/admission.h"
@@ -118,6 +119,7 @@ class Shard : public ShardState {
   const Segment segment_;
   const Mapping state_;
   Planes planes_ = {};
+  BusyTime busy_;
 
   // Guards all below, the seats' private parts and the planes' content.
   std::mutex mutex_;

@@ -1,3 +1,4 @@
+#include "base/phases.h"
 #include "worker/devices.h"
 #include "worker/replica.h"
 
@@ -33,6 +34,7 @@ class LinkedReplica : public Replica {
 
   // The scores go to the shards with the gradients, so that none is lost with a replica.
   absl::StatusOr<Score> TrainSteps(const proto::Command::Train& lease) override {
+    EnterPhase(Phase::kPull);
     RETURN_IF_ERROR(spec_.sharding().async() ? TrainAsync(lease) : TrainSync(lease));
     return Score();
   }
@@ -59,14 +61,19 @@ class LinkedReplica : public Replica {
     step_score_.Clear();
     int buffer = 0;
     for (; buffer < client_.buffers(); ++buffer) {
+      EnterPhase(Phase::kInput);
       ASSIGN_OR_RETURN(const Batch slot, feed_.Slot(step, first_slot + buffer * spec_.sharding().replicas()));
       if (slot.examples.empty()) break;
+      EnterPhase(Phase::kCompute);
       const auto stage = [&](int64_t from) { client_.Stage(buffer, from); };
       RETURN_IF_ERROR(training_->Run(slot, client_.variables(), client_.gradients(buffer), stage, step_score_));
       RETURN_IF_ERROR(CheckStep(step, step_score_));
     }
     if (!counts) step_score_.Clear();
-    return client_.Commit(step, buffer, step_score_.sums);
+    EnterPhase(Phase::kPush);
+    RETURN_IF_ERROR(client_.Commit(step, buffer, step_score_.sums));
+    EnterPhase(Phase::kPull);
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Score> ScoreExamples(int64_t step, Range examples) override {

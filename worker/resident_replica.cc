@@ -1,3 +1,4 @@
+#include "base/phases.h"
 #include "optim/initializer.h"
 #include "optim/optimizer.h"
 #include "worker/devices.h"
@@ -26,9 +27,11 @@ class ResidentReplica : public Replica, private ShardState {
     };
     const auto work = [&](int64_t round, int lane) {
       const int64_t step = step_of(round, lane);
-      return step < lease.end()
-                 ? Work{Fed(feed_.Slot(step, async_ ? 0 : lane)), RuleForStep(spec_.job().optimizer(), step)}
-                 : Work();
+      if (step >= lease.end()) return Work();
+      EnterPhase(Phase::kInput);
+      const Batch batch = Fed(feed_.Slot(step, async_ ? 0 : lane));
+      EnterPhase(Phase::kCompute);
+      return Work{batch, RuleForStep(spec_.job().optimizer(), step)};
     };
     Score total;
     RETURN_IF_ERROR(trainer_->Train(DivideUp<int64_t>(lease.end() - lease.begin(), steps_per_round), work,
