@@ -72,6 +72,22 @@ absl::Status WriteJsonFile(const Path& path, const Json& value, Durability durab
   return ReplaceFile(path, JsonText(value, 2) + "\n", durability);
 }
 
+const Json& EntryIn(const Json& object, const std::string& name) {
+  static const auto* const null = new Json;
+  const auto entry = object.find(name);
+  return entry != object.end() ? *entry : *null;
+}
+
+std::string TextIn(const Json& object, const std::string& name) {
+  const Json& entry = EntryIn(object, name);
+  return entry.is_string() ? entry.get<std::string>() : "";
+}
+
+double NumberIn(const Json& object, const std::string& name, double otherwise) {
+  const Json& entry = EntryIn(object, name);
+  return entry.is_number() ? entry.get<double>() : otherwise;
+}
+
 std::string JsonText(const Json& value, int indent) {
   return value.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }

@@ -18,6 +18,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
+#include "base/clock.h"
+#include "rpc/health.h"
+#include "rpc/health_check.pb.h"
 
 namespace halyard {
 namespace {
@@ -186,22 +189,53 @@ class ServedStream : public FramedStream {
   grpc::ServerReaderWriter<Bytes, Bytes>& call_;
 };
 
+using ServedCall = grpc::ServerReaderWriter<Bytes, Bytes>;
+
+// Serves Check or, until the caller hangs up, Watch. gRPC's own health service would start threads in every role that
+// poll beside the callers' own, and hand their frames over late.
+grpc::Status AnswerHealth(grpc::ServerContext& context, ServedCall& call, bool watch) {
+  Bytes frame;
+  grpc::Slice bytes;
+  proto::HealthRequest request;
+  if (!call.Read(&frame) || !frame.DumpToSingleSlice(&bytes).ok() ||
+      !request.ParseFromArray(bytes.begin(), bytes.size())) {
+    return {grpc::INVALID_ARGUMENT, "that is no health check"};
+  }
+  for (proto::HealthReply reply; !context.IsCancelled(); SleepSeconds(0.05)) {
+    const std::optional<bool> serving = IsServing(request.service());
+    if (!serving && !watch) return {grpc::NOT_FOUND, R"(the services are "" and "ready")"};
+    const auto status = !serving   ? proto::HealthReply::unknown_service
+                        : *serving ? proto::HealthReply::serving
+                                   : proto::HealthReply::not_serving;
+    if (reply.has_status() && reply.status() == status) continue;
+    reply.set_status(status);
+    const grpc::Slice answer(reply.SerializeAsString());
+    if (!call.Write(Bytes(&answer, 1)) || !watch) break;
+  }
+  return grpc::Status::OK;
+}
+
 class GrpcServer : public StreamServer, private grpc::Service {
  public:
+  GrpcServer() {
+    AddCall("/grpc.health.v1.Health/Check",
+            [](auto& context, ServedCall& call) { return AnswerHealth(context, call, /*watch=*/false); });
+    AddCall("/grpc.health.v1.Health/Watch",
+            [](auto& context, ServedCall& call) { return AnswerHealth(context, call, /*watch=*/true); });
+  }
+
   ~GrpcServer() override {
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
   }
 
   void Add(const char* method, const Handler& handler) {
-    const auto serve = [handler](Service*, grpc::ServerContext* context, grpc::ServerReaderWriter<Bytes, Bytes>* call) {
-      ServedStream stream(*context, *call);
+    AddCall(method, [handler](grpc::ServerContext& context, ServedCall& call) {
+      ServedStream stream(context, call);
       const absl::Status status = handler(stream);
       if (status.ok()) return grpc::Status::OK;
       return grpc::Status(absl::IsUnavailable(status) ? grpc::UNAVAILABLE : grpc::ABORTED,
                           std::string(status.message()));
-    };
-    AddMethod(new grpc::internal::RpcServiceMethod(
-        method, kBidirectional, new grpc::internal::BidiStreamingHandler<Service, Bytes, Bytes>(serve, this)));
+    });
   }
 
   bool Listen(const std::string& address, std::shared_ptr<grpc::ServerCredentials> credentials) {
@@ -215,6 +249,14 @@ class GrpcServer : public StreamServer, private grpc::Service {
   int port() const override { return port_; }
 
  private:
+  void AddCall(const char* method, const std::function<grpc::Status(grpc::ServerContext&, ServedCall&)>& answer) {
+    const auto serve = [answer](Service*, grpc::ServerContext* context, ServedCall* call) {
+      return answer(*context, *call);
+    };
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        method, kBidirectional, new grpc::internal::BidiStreamingHandler<Service, Bytes, Bytes>(serve, this)));
+  }
+
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;
 };

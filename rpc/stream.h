@@ -21,6 +21,7 @@ inline constexpr int kProtocolVersion = 1;
 
 inline constexpr char kAttachMethod[] = "/halyard.Chief/Attach";
 inline constexpr char kDataMethod[] = "/halyard.Chief/Data";
+inline constexpr char kAskMethod[] = "/halyard.Chief/Ask";
 inline constexpr char kLinkMethod[] = "/halyard.Shard/Link";
 
 // Senders cut what is larger into payloads of this size.
@@ -51,7 +52,8 @@ class Stream {
   virtual void Cancel() = 0;
 };
 
-// Serves each stream on a thread of its own. Destroying it cancels them and waits for their handlers.
+// Serves each stream on a thread of its own. Destroying it cancels them and waits for their handlers. It also
+// answers health checks, as rpc/health.h describes.
 class StreamServer {
  public:
   using Handler = std::function<absl::Status(Stream&)>;

@@ -3,11 +3,6 @@
 namespace halyard {
 namespace {
 
-double NumberIn(const Json& object, const std::string& name, double otherwise) {
-  if (!object.contains(name) || !object[name].is_number()) return otherwise;
-  return object[name];
-}
-
 int64_t WholeIn(const Json& object, const std::string& name, int64_t most) {
   return std::clamp<double>(NumberIn(object, name, 0), -1, most);
 }
