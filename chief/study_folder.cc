@@ -56,6 +56,12 @@ Path StudyFolder::FolderOf(const Assignment& assignment) const {
   return assignment.repeat == 0 ? own : own / "repeats" / absl::StrCat(assignment.repeat);
 }
 
+Path StudyFolder::EventsFolderOf(const Assignment& assignment) const {
+  return path_ / "tensorboard" /
+         absl::StrCat("trial-", assignment.trial,
+                      assignment.repeat == 0 ? "" : absl::StrCat("-repeat-", assignment.repeat));
+}
+
 Path StudyFolder::CheckpointOf(const Trial& trial) const {
   const Path folder = FolderOf({trial.id});
   return job_.has_command() ? ProgramCheckpoint(folder, trial.reached())
@@ -143,5 +149,18 @@ Json StudyFolder::Describe(const Trial& trial, int rank, const char* unfinished)
     entry["mean_on_new_seeds"] = std::isnan(*mean) ? Json() : Json(*mean);
   return entry;
 }
+
+Json StudyFolder::DescribeFully(const Trial& trial, int rank, const char* unfinished) const {
+  Json entry = Describe(trial, rank, unfinished);
+  entry["seconds"] = log_.FiguresOf(trial.id).seconds;
+  entry["rungs"] = Json::array();
+  for (const Result& result : trial.results) {
+    entry["rungs"].push_back(
+        {{"budget", NumberJson(result.budget)}, {"objective", tuner().ObjectiveOfCost(result.cost)}});
+  }
+  return entry;
+}
+
+const char* StudyFolder::UnfinishedStatus() const { return Exists(path_ / "result.json") ? "interrupted" : "running"; }
 
 }  // namespace halyard

@@ -19,6 +19,8 @@ class StudyFolder {
   const Tuner& tuner() const { return log_.tuner(); }
 
   Path FolderOf(const Assignment& assignment) const;
+  // Side by side, so that one TensorBoard compares them.
+  Path EventsFolderOf(const Assignment& assignment) const;
   // The checkpoint that the trial's last result is of.
   Path CheckpointOf(const Trial& trial) const;
 
@@ -35,6 +37,10 @@ class StudyFolder {
 
   // An entry of result.json's trials. `unfinished` is the status of one with an assignment that has not ended.
   Json Describe(const Trial& trial, int rank, const char* unfinished) const;
+  // With its `seconds` and `rungs` too.
+  Json DescribeFully(const Trial& trial, int rank, const char* unfinished) const;
+  // What a reader takes `unfinished` to be.
+  const char* UnfinishedStatus() const;
 
  private:
   StudyFolder(Path path, proto::Job job, StudyLog log);

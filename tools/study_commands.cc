@@ -7,7 +7,6 @@
 #include "chief/report/study_report.h"
 #include "chief/report/summary.h"
 #include "chief/study_folder.h"
-#include "job/proto_json.h"
 #include "tools/csv_output.h"
 #include "tuner/importance.h"
 
@@ -25,18 +24,11 @@ example: halyard study export runs/fashion_study-0123456789 --out=trials.csv)";
 
 // By id.
 std::vector<Json> DescribeAll(const StudyFolder& study) {
-  const char* unfinished = Exists(study.path() / "result.json") ? "interrupted" : "running";
+  const char* unfinished = study.UnfinishedStatus();
   std::vector<Json> trials(study.tuner().trials().size());
   int rank = 0;
-  for (const Trial* trial : study.tuner().Leaderboard()) {
-    Json& entry = trials[trial->id] = study.Describe(*trial, ++rank, unfinished);
-    entry["seconds"] = study.log().FiguresOf(trial->id).seconds;
-    entry["rungs"] = Json::array();
-    for (const Result& result : trial->results) {
-      entry["rungs"].push_back(
-          {{"budget", NumberJson(result.budget)}, {"objective", study.tuner().ObjectiveOfCost(result.cost)}});
-    }
-  }
+  for (const Trial* trial : study.tuner().Leaderboard())
+    trials[trial->id] = study.DescribeFully(*trial, ++rank, unfinished);
   return trials;
 }
 

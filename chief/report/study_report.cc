@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "chief/report/progress.h"
 #include "chief/report/summary.h"
+#include "chief/watch/live_job.h"
 #include "job/proto_json.h"
 #include "job/tune_spec.h"
 
@@ -37,11 +38,12 @@ std::string DescribeResult(const proto::Job& job, const Tuner& tuner, const Assi
   } else if (!job.tune().scheduler().has_none()) {
     absl::StrAppendFormat(&name, " to %s %g", UnitOf(job), assignment.budget);
   }
-  return absl::StrFormat("%s: %s  (%s)", name,
-                         result.contains("error")
-                             ? "failed: " + result["error"].get<std::string>()
-                             : MetricsText({{objective, result["metrics"].value(objective, Json())}}),
-                         ParametersText(tuner.ParametersOf(tuner.trials()[assignment.trial])));
+  return absl::StrFormat(
+      "%s: %s  (%s)", name,
+      result.contains("error")
+          ? (result["error"] == LiveJob::kStopped ? "" : "failed: ") + result["error"].get<std::string>()
+          : MetricsText({{objective, result["metrics"].value(objective, Json())}}),
+      ParametersText(tuner.ParametersOf(tuner.trials()[assignment.trial])));
 }
 
 std::string Forecast(const proto::Job& job, const Tuner& tuner, const StudyPace& pace) {

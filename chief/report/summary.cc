@@ -45,7 +45,7 @@ std::string LeaderboardText(std::vector<Json> trials, const std::string& objecti
   for (const Json& trial : trials) {
     auto& row = rows.emplace_back();
     row = {ValueText(trial["id"]), ValueText(trial["epochs"]),
-           trial["status"] == "failed" ? "failed" : ValueText(trial["objective"])};
+           ValueText(trial[trial.contains("error") ? "status" : "objective"])};
     if (trial["status"] == "running") row[0] += " (running)";
     if (has_finalists) row.push_back(ValueText(trial.value("mean_on_new_seeds", Json())));
     for (const auto& [path, value] : paths.items()) row.push_back(ValueText(trial["parameters"].value(path, Json())));
@@ -60,6 +60,19 @@ std::string ParametersText(const Json& parameters) {
     parts.push_back(ShortName(path, parameters) + " " + ValueText(value));
   }
   return absl::StrJoin(parts, "  ");
+}
+
+std::string BottleneckText(const Json& result) {
+  const Json& parts = EntryIn(result, "step_seconds");
+  const std::string cause = ValueText(result.value("bottleneck", Json()));
+  if (!parts.contains(cause)) return "";
+  double step = 0;
+  for (const Json& part : parts) step += part.is_number() ? part.get<double>() : 0;
+  const auto [scale, unit] = step >= 1      ? std::pair(1.0, "s")
+                             : step >= 1e-3 ? std::pair(1e3, "ms")
+                                            : std::pair(1e6, "µs");
+  return absl::StrFormat("bottleneck: %s, %.0f%% of a %.3g %s step; %s", cause, 100 * NumberIn(parts, cause) / step,
+                         step * scale, unit, ValueText(result.value("advice", Json())));
 }
 
 std::string Summary(const Json& result, const Path& folder, const std::string& train_command) {
@@ -80,6 +93,7 @@ std::string Summary(const Json& result, const Path& folder, const std::string& t
   if (const std::string metrics = MetricsText(result.value("metrics", Json::object())); !metrics.empty()) {
     lines.push_back(metrics);
   }
+  if (const std::string line = BottleneckText(result); !line.empty()) lines.push_back(line);
   if (!best.is_null()) {
     lines.push_back(absl::StrCat("train it again with:\n  ", train_command,
                                  " --job=", ShellWord((folder / "best/job.json").string())));

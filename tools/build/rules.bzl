@@ -86,3 +86,12 @@ def halyard_proto(name, imports = []):
         copts = ["-O1"],
         deps = [":" + other for other in imports] + ["@system//:protobuf"],
     )
+
+def halyard_text(name, srcs, constant):
+    """A C++ source that defines the array `constant` as the text of `srcs`, one after another."""
+    native.genrule(
+        name = name,
+        srcs = srcs,
+        outs = [name + "_text.cc"],
+        cmd = """{ printf 'namespace halyard { extern const char %s[] = R"embedded('; cat $(SRCS); echo ')embedded"; }'; } >$@""" % constant,
+    )

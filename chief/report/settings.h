@@ -1,0 +1,15 @@
+// A job and its records as trackers and reports show them.
+#pragma once
+
+#include "base/json.h"
+#include "proto/job.pb.h"
+
+namespace halyard {
+
+// Without the values of command.environment, which may be secrets.
+Json PublicJob(const proto::Job& job);
+
+// The numbers of a metrics.jsonl record, but for those that only say when it was written.
+Json MeasurementsIn(const Json& record);
+
+}  // namespace halyard
