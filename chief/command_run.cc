@@ -9,12 +9,14 @@
 #include "absl/strings/str_split.h"
 #include "base/console.h"
 #include "base/hash.h"
-#include "base/json_lines.h"
+#include "base/trace.h"
 #include "chief/calls.h"
 #include "chief/command_environment.h"
 #include "chief/interrupt.h"
 #include "chief/metric_lines.h"
 #include "chief/recoveries.h"
+#include "chief/runs/lease_times.h"
+#include "chief/runs/run_log.h"
 #include "job/proto_json.h"
 #include "job/tune_spec.h"
 #include "rpc/folder_transfer.h"
@@ -30,9 +32,18 @@ class ProgramRun {
  public:
   ProgramRun(const ChiefContext& context, const proto::Job& job, const Path& folder, const TrialTerms& terms,
              const Placement& placement)
-      : context_(context), job_(job), folder_(folder), terms_(terms), members_(MembersOf(placement)) {
+      : context_(context),
+        job_(job),
+        folder_(folder),
+        terms_(terms),
+        members_(MembersOf(placement)),
+        live_(context.live, terms.in_study() ? std::optional(terms.trial) : std::nullopt) {
     for (const ProgramMember& member : members_) hosts_.push_back(member.host);
     outputs_.resize(members_.size());
+    live_.Change([&](LiveJob::Run& run) {
+      run.group = group_;
+      run.workers = NamesOf(hosts_);
+    });
   }
 
   ~ProgramRun() { CloseGroup(hosts_, group_); }
@@ -42,9 +53,7 @@ class ProgramRun {
   double Seconds() const { return terms_.earlier_seconds + stopwatch_.Seconds(); }
 
   absl::Status Conduct(double budget) {
-    ASSIGN_OR_RETURN(log_, JsonLines::Open(folder_ / "metrics.jsonl", [&](const Json& record) {
-                       return record.value("budget", Json()) <= terms_.reached;
-                     }));
+    ASSIGN_OR_RETURN(log_, RunLog::Open(job_, folder_, terms_));
     ASSIGN_OR_RETURN(const auto prepared,
                      Ask("to prepare", [](int, proto::ProgramCommand& command) { command.set_prepare(true); }));
     for (size_t i = 0; i < members_.size(); ++i) members_[i].port = prepared[i].program().port();
@@ -56,6 +65,8 @@ class ProgramRun {
     RETURN_IF_ERROR(Follow(budget));
     return FetchCheckpoint(budget);
   }
+
+  absl::Status EndLog(const absl::Status& status) { return log_ ? log_->End(status) : absl::OkStatus(); }
 
  private:
   struct Output {
@@ -127,7 +138,8 @@ class ProgramRun {
           if (metrics_.size() < kMostMetrics || metrics_.contains(name)) metrics_[name] = value;
         }
         record.update({{"budget", budget}, {"seconds", Seconds()}});
-        RETURN_IF_ERROR(log_->Append(record, Durability::kProcessCrash));
+        RETURN_IF_ERROR(log_->Append(record));
+        live_.Change([&](LiveJob::Run& run) { run.metrics = metrics_; });
       }
       if (lead.has_wait_status() && lead.wait_status() == 0) return absl::OkStatus();
       for (size_t i = 0; i < replies.size(); ++i) {
@@ -173,7 +185,8 @@ class ProgramRun {
   const Stopwatch stopwatch_;
   std::vector<Output> outputs_;
   MetricLines lines_;
-  std::optional<JsonLines> log_;
+  std::optional<RunLog> log_;
+  LiveJob::Entry live_;
   Json metrics_ = Json::object();
 };
 
@@ -214,7 +227,10 @@ RunOutcome RunProgram(const ChiefContext& context, const proto::Job& job, const 
                                              context.trials_per_worker, recoveries.on_probation()}));
     const absl::Cleanup release = [&] { context.roster.Release(placement); };
     ProgramRun run(context, job, folder.path(), terms, placement);
+    const ScopedSpan span(prefix + "command");
     absl::Status status = run.Conduct(budget);
+    if (status.ok()) status = CheckReported(run.metrics(), objective);
+    status.Update(run.EndLog(status));
     metrics = run.metrics();
     seconds = run.Seconds();
     outcome.busy_seconds += seconds - terms.earlier_seconds;
@@ -229,7 +245,6 @@ RunOutcome RunProgram(const ChiefContext& context, const proto::Job& job, const 
     outcome.status = ended.status();
     done = ended.value_or(false);
   }
-  if (outcome.status.ok()) outcome.status = CheckReported(metrics, objective);
   outcome.result = StatusFields(outcome.status);
   if (job.training().has_epochs() || job.training().has_max_steps()) {
     outcome.result[job.training().has_epochs() ? "epochs" : "steps"] =
@@ -237,6 +252,7 @@ RunOutcome RunProgram(const ChiefContext& context, const proto::Job& job, const 
   }
   outcome.result.update({{"seconds", seconds}, {"recoveries", recoveries.count()}, {"metrics", metrics}});
   outcome.status.Update(folder.WriteResult(outcome.result));
+  if (!terms.in_study()) outcome.status = context.live.ExitStatusFor(outcome.status);
   return outcome;
 }
 

@@ -2,6 +2,7 @@
 
 #include "chief/job_data.h"
 #include "chief/roster.h"
+#include "chief/watch/live_job.h"
 
 namespace halyard {
 
@@ -10,6 +11,7 @@ struct ChiefContext {
   const proto::Cluster& cluster;
   Roster& roster;
   const JobData& data;
+  LiveJob& live;
   std::string incarnation;
   // "cpu", or the names of the GPUs that the job will use.
   std::string device;

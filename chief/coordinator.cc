@@ -14,7 +14,8 @@ Coordinator::Coordinator(proto::Cluster cluster, Security security, Credential c
       security_(std::move(security)),
       credential_(std::move(credential)),
       incarnation_(UniqueId()),
-      roster_(cluster_, [this](const HostHandle& host) { OnRosterChange(host); }) {}
+      roster_(cluster_, [this](const HostHandle& host) { OnRosterChange(host); }),
+      watch_(cluster_, roster_) {}
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster cluster, const Security& security,
                                                                  std::map<const char*, StreamServer::Handler> guests) {
@@ -29,6 +30,10 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster 
   std::map<const char*, StreamServer::Handler> methods = std::move(guests);
   methods[kAttachMethod] = [self](Stream& stream) { return self->roster_.Attach(stream); };
   methods[kDataMethod] = [self](Stream& stream) { return self->SendData(stream); };
+  methods[kAskMethod] = [self](Stream& stream) {
+    return AnswerCaller(stream, self->incarnation_,
+                        [self](const Json& request) { return self->watch_.Answer(request); });
+  };
   ASSIGN_OR_RETURN(self->server_, In("the chief", StreamServer::Start(address, credential, methods)));
   address.port = self->server_->port();
   self->cluster_.mutable_cluster()->set_chief(0, address.Text());
@@ -41,12 +46,9 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster 
   return coordinator;
 }
 
-absl::Status Coordinator::Show(const WatchOptions& options) {
-  watch_options_ = options;
-  return absl::OkStatus();
-}
+absl::Status Coordinator::Show(const WatchOptions& options) { return watch_.Start(options); }
 
-void Coordinator::EndJob() {}
+void Coordinator::EndJob() { watch_.EndJob(); }
 
 absl::Status Coordinator::Launch(const InProcessHosts& in_process) {
   if (cluster_.launch() != proto::Cluster::local) return absl::OkStatus();
@@ -77,6 +79,8 @@ void Coordinator::ReportStrangers(const std::stop_token& stop) const {
 
 void Coordinator::BeginJob(const Path& job_folder, const std::string& name) {
   roster_.BeginJob(name);
+  watch_.BeginJob(job_folder, name,
+                  {*AddressOf(cluster_, {Role::kChief, 0}), HostName(), incarnation_, credential_.file});
   const std::lock_guard lock(mutex_);
   job_folder_ = job_folder;
 }
@@ -87,9 +91,10 @@ absl::StatusOr<ChiefContext> Coordinator::Assemble(JobData data, bool some_will_
     data_ = std::move(data);
   }
   RETURN_IF_ERROR(roster_.WaitForHosts(some_will_do));
+  watch_.BeginWork();
   const std::lock_guard lock(mutex_);
   WriteRoles();
-  return ChiefContext{cluster_, roster_, *data_, incarnation_};
+  return ChiefContext{cluster_, roster_, *data_, watch_.live(), incarnation_};
 }
 
 void Coordinator::Dismiss(const absl::Status& status) {

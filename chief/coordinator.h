@@ -5,7 +5,7 @@
 
 #include "chief/context.h"
 #include "chief/launcher.h"
-#include "chief/watch/options.h"
+#include "chief/watch/watch.h"
 #include "rpc/local_socket.h"
 
 namespace halyard {
@@ -61,7 +61,7 @@ class Coordinator {
   const Credential credential_;
   const std::string incarnation_;
   Roster roster_;
-  WatchOptions watch_options_;
+  Watch watch_;
 
   // Guards the three below.
   std::mutex mutex_;

@@ -11,6 +11,7 @@
 #include "chief/sizing.h"
 #include "chief/study_folder.h"
 #include "chief/study_result.h"
+#include "chief/watch/bottleneck.h"
 #include "job/tune_spec.h"
 
 namespace halyard {
@@ -49,6 +50,7 @@ class Study {
 
   RunOutcome Conduct() {
     Say(DescribePlan(job_, tuner_));
+    NoteBest();
     {
       std::vector<std::jthread> lanes(tune_.parallel_trials());
       for (std::jthread& lane : lanes) lane = std::jthread([this] { RunAssignments(); });
@@ -61,7 +63,10 @@ class Study {
                     {"seconds_to_first_step", seconds_to_first_step_},
                     {"examples_per_second", board_.ExamplesPerSecond()},
                     {"busy_fraction", busy}};
-    return ConcludeStudy(context_, folder_, status_, figures);
+    figures.update(BottleneckFields(context_.live.Now().profile));
+    RunOutcome outcome = ConcludeStudy(context_, folder_, status_, figures);
+    outcome.status = context_.live.ExitStatusFor(outcome.status);
+    return outcome;
   }
 
  private:
@@ -95,6 +100,7 @@ class Study {
     while (true) {
       status_.Update(CheckInterrupt());
       if (status_.ok() && !stopping_) status_ = FillQueue();
+      Show();
       if (!status_.ok() || stopping_ || tuner_.reached_target() || over_cap_ || OutOfTime()) break;
       if (!queue_.empty()) {
         ++busy_lanes_;
@@ -177,6 +183,7 @@ class Study {
     RETURN_IF_ERROR(folder_.log().RecordResult(assignment, outcome.result, Seconds()));
     RETURN_IF_ERROR(Tidy(assignment));
     Announce(assignment, outcome.result);
+    if (outcome.status.message() == LiveJob::kStopped) return absl::OkStatus();
     failures_ = outcome.status.ok() || failures_ < 0 ? -1 : failures_ + 1;
     if (failures_ == kMostFailuresBeforeAnyResult && tuner_.Best() == nullptr) stopping_ = true;
     return absl::OkStatus();
@@ -191,9 +198,11 @@ class Study {
       terms.earlier_seconds = folder_.log().FiguresOf(assignment.trial).seconds;
     }
     if (tune_.has_max_trial_seconds()) terms.max_seconds = tune_.max_trial_seconds();
-    terms.check = [this] {
-      return stopping_ || OutOfTime() ? absl::CancelledError("the study has ended") : absl::OkStatus();
+    terms.check = [this, trial = assignment.trial] {
+      return stopping_ || OutOfTime() ? absl::CancelledError("the study has ended") : context_.live.CheckTrial(trial);
     };
+    terms.events_folder = folder_.EventsFolderOf(assignment);
+    terms.parameters = tuner_.ParametersOf(tuner_.trials()[assignment.trial]);
     return terms;
   }
 
@@ -241,7 +250,20 @@ class Study {
     return absl::OkStatus();
   }
 
+  void NoteBest() {
+    const Trial* best = tuner_.Best();
+    best_objective_ = best != nullptr ? tuner_.ObjectiveOf(*best) : std::nullopt;
+  }
+
+  void Show() const {
+    LiveJob::Study study = {tuner_.objective(), static_cast<int>(tuner_.trials().size()), tuner_.planned_trials(),
+                            best_objective_};
+    for (const Assignment& assignment : tuner_.running()) study.running.insert(assignment.trial);
+    context_.live.NoteStudy(std::move(study));
+  }
+
   void Announce(const Assignment& assignment, const Json& result) {
+    NoteBest();
     Say(DescribeResult(job_, tuner_, assignment, result));
     board_.SetHeading(
         Forecast(job_, tuner_,
@@ -278,6 +300,7 @@ class Study {
   // Of the trials that have any.
   std::map<int, int64_t> checkpoint_bytes_;
   bool over_cap_ = false;
+  std::optional<double> best_objective_;
   // Since this start, or -1 after a result.
   int failures_ = 0;
   double busy_seconds_ = 0;

@@ -139,7 +139,11 @@ absl::Status StudyFolder::PublishBest(const Trial& winner, const Json& result) c
 
 Json StudyFolder::Describe(const Trial& trial, int rank, const char* unfinished) const {
   const std::optional<double> objective = trial.error ? std::nullopt : tuner().ObjectiveOf(trial);
-  Json entry = {{"id", trial.id}, {"status", trial.error ? "failed" : trial.running ? unfinished : "done"}};
+  Json entry = {{"id", trial.id},
+                {"status", trial.error == LiveJob::kStopped ? "stopped"
+                           : trial.error                    ? "failed"
+                           : trial.running                  ? unfinished
+                                                            : "done"}};
   if (trial.error) entry["error"] = *trial.error;
   entry.update({{"parameters", tuner().ParametersOf(trial)},
                 {"epochs", log_.FiguresOf(trial.id).epochs},

@@ -1,5 +1,6 @@
 #include "chief/study_result.h"
 
+#include "chief/report/result_file.h"
 #include "chief/report/summary.h"
 #include "chief/sizing.h"
 
@@ -64,7 +65,7 @@ RunOutcome ConcludeStudy(const ChiefContext& context, const StudyFolder& study, 
   // A trial at a time, so that a large study needs no more memory here.
   status.Update(ReplaceFile(study.path() / "result.json", [&](const ByteSink& write) {
     const std::string head = JsonText(result, 2);
-    RETURN_IF_ERROR(write(head.substr(0, head.rfind('\n')) + ",\n  \"trials\": ["));
+    RETURN_IF_ERROR(write(head.substr(0, head.rfind('\n')) + kTrialsOpening));
     for (const Trial& trial : tuner.trials())
       RETURN_IF_ERROR(write((trial.id == 0 ? "\n    " : ",\n    ") + JsonText(describe(trial))));
     return write("\n  ]\n}\n");

@@ -7,6 +7,7 @@
 #include "tools/evaluate_command.h"
 #include "tools/predict_command.h"
 #include "tools/study_commands.h"
+#include "tools/watch/commands.h"
 
 namespace halyard {
 namespace {
@@ -20,6 +21,9 @@ constexpr char kHelp[] = R"(usage: halyard COMMAND [--help]
   chief, ps, worker    one role of a cluster
   ckpt                 list, show, verify, diff or export checkpoints
   study                show or export a study's trials
+  status               show each role of a job, its progress and whom it waits for
+  report               write a job's report.html as of now
+  serve                list a folder's jobs in a browser, and start studies from a form
   credential new       create the file that admits a cluster's roles
 
 example: halyard run --job=examples/fashion_mlp.json)";
@@ -50,11 +54,14 @@ int Main(const std::string& command, const Words& words) {
   if (command == "worker") return HostCommand(Role::kWorker, words);
   if (command == "ckpt") return CheckpointCommand(words);
   if (command == "study") return StudyCommand(words);
+  if (command == "status") return StatusCommand(words);
+  if (command == "report") return ReportCommand(words);
+  if (command == "serve") return ServeCommand(words);
   if (command == "credential") return AsksForHelp(words) ? Help(kCredentialHelp) : Conclude(NewCredential(words));
   if (command == "help" || AsksForHelp({command})) return Help(kHelp);
   return Conclude(BadInput("unknown command \"", command, "\"; ",
                            SpellingHint(command, {"run", "check", "predict", "evaluate", "chief", "ps", "worker",
-                                                  "ckpt", "study", "credential"})));
+                                                  "ckpt", "study", "status", "report", "serve", "credential"})));
 }
 
 }  // namespace
