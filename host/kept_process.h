@@ -11,9 +11,29 @@
 
 namespace halyard {
 
+// A new folder in $TMPDIR that cannot outlive this object or this process. A keeper process makes it, and removes it
+// when its line to this process closes, even through kill -9.
+class KeptFolder {
+ public:
+  static absl::StatusOr<std::unique_ptr<KeptFolder>> Create();
+
+  KeptFolder(Path path, pid_t keeper, Descriptor line)
+      : path_(std::move(path)), keeper_(keeper), line_(std::move(line)) {}
+  // Destroy its KeptProcess first.
+  ~KeptFolder();
+
+  const Path& path() const { return path_; }
+  const Descriptor& line() const { return line_; }
+
+ private:
+  const Path path_;
+  const pid_t keeper_;
+  Descriptor line_;
+};
+
 // A process, and all that it starts in its process group, that cannot outlive this object or this process. A small
 // keeper process stands between: it ends the group when the program exits or when its line to this process closes, even
-// through kill -9, and then removes the scratch folder.
+// through kill -9. The scratch folder stays until then.
 class KeptProcess {
  public:
   struct Spec {
@@ -21,7 +41,7 @@ class KeptProcess {
     std::vector<std::string> words;
     std::vector<std::string> environment;
     Path directory;
-    Path scratch;
+    const KeptFolder& scratch;
     const Descriptor& output;
     const Descriptor& errors;
   };

@@ -16,11 +16,6 @@ constexpr size_t kMostOutputAtOnce = 1 << 20;
 
 }  // namespace
 
-ProgramTask::~ProgramTask() {
-  process_.reset();
-  if (!scratch_.empty()) RemoveTree(scratch_).IgnoreError();
-}
-
 bool ProgramTask::Output::TakeNew(std::string& bytes) {
   bytes.resize(std::clamp<int64_t>(lseek(file.get(), 0, SEEK_END) - returned, 0, kMostOutputAtOnce));
   bytes.resize(std::max<ssize_t>(0, pread(file.get(), bytes.data(), bytes.size(), returned)));
@@ -31,14 +26,10 @@ bool ProgramTask::Output::TakeNew(std::string& bytes) {
 }
 
 absl::Status ProgramTask::Prepare(proto::ProgramReply& reply) {
-  std::error_code error;
-  std::string name = std::filesystem::temp_directory_path(error) / "halyard-XXXXXX";
-  if (error) return Failure("cannot use $TMPDIR: ", error.message());
-  if (mkdtemp(name.data()) == nullptr) return SystemFailure("cannot create " + name);
-  scratch_ = std::filesystem::absolute(name);
+  ASSIGN_OR_RETURN(scratch_, KeptFolder::Create());
   RETURN_IF_ERROR(MakeFolders(CheckpointFolder()));
-  ASSIGN_OR_RETURN(output_.file, OpenFile(scratch_ / "output", O_RDWR | O_CREAT | O_APPEND));
-  ASSIGN_OR_RETURN(errors_.file, OpenFile(scratch_ / "errors", O_RDWR | O_CREAT | O_APPEND));
+  ASSIGN_OR_RETURN(output_.file, OpenFile(scratch_->path() / "output", O_RDWR | O_CREAT | O_APPEND));
+  ASSIGN_OR_RETURN(errors_.file, OpenFile(scratch_->path() / "errors", O_RDWR | O_CREAT | O_APPEND));
   port_ = Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_in address = {.sin_family = AF_INET};
   socklen_t size = sizeof address;
@@ -64,14 +55,14 @@ absl::Status ProgramTask::Start(const proto::Program& program) {
   ASSIGN_OR_RETURN(process_, KeptProcess::Start({{program.run().begin(), program.run().end()},
                                                  std::move(environment),
                                                  program.directory(),
-                                                 scratch_,
+                                                 *scratch_,
                                                  output_.file,
                                                  errors_.file}));
   return absl::OkStatus();
 }
 
 absl::Status ProgramTask::Execute(const proto::ProgramCommand& command, proto::ProgramReply& reply) {
-  if (scratch_.empty()) return command.prepare() ? Prepare(reply) : Failure("received a malformed command");
+  if (!scratch_) return command.prepare() ? Prepare(reply) : Failure("received a malformed command");
   if (!process_ && command.has_write())
     return WriteParts(CheckpointFolder(), command.write(), Durability::kProcessCrash);
   if (!process_ && !command.start().run().empty()) return Start(command.start());

@@ -9,8 +9,6 @@ namespace halyard {
 // One process of the user's own program, with its scratch folder. Both end with this. One thread uses it.
 class ProgramTask {
  public:
-  ~ProgramTask();
-
   absl::Status Execute(const proto::ProgramCommand& command, proto::ProgramReply& reply);
 
  private:
@@ -25,9 +23,9 @@ class ProgramTask {
 
   absl::Status Prepare(proto::ProgramReply& reply);
   absl::Status Start(const proto::Program& program);
-  Path CheckpointFolder() const { return scratch_ / "checkpoint"; }
+  Path CheckpointFolder() const { return scratch_->path() / "checkpoint"; }
 
-  Path scratch_;
+  std::unique_ptr<KeptFolder> scratch_;
   // Holds the port until the program starts.
   Descriptor port_;
   Output output_;

@@ -149,8 +149,7 @@ TEST_F(Commands, DieWithTheirChiefAndAreNotBlamedForAnInterrupt) {
   Script("touch started; sleep 1000 & sleep 1000");
   for (const int signal : {SIGINT, SIGKILL}) {
     ASSERT_OK(RemoveTree(folder_ / "started"));
-    // One at a time: a trial that is killed before it has a keeper may leave its scratch folder.
-    const auto chief = Launch(Job("out", {"tune.parallel_trials=1"}));
+    const auto chief = Launch(Job("out"));
     ASSERT_TRUE(Eventually([&] { return Exists(folder_ / "started"); }));
     chief->Signal(signal);
     chief->Wait();
