@@ -21,12 +21,38 @@ const dnnl::engine& Engine() {
   return *engine;
 }
 
+// Versions 2 and 3 of oneDNN differ in these three ways.
+#if DNNL_VERSION_MAJOR >= 3
+Dims DimsOf(const Desc& desc) { return desc.get_dims(); }
+
+void AppendRelu(dnnl::post_ops& tail) { tail.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0); }
+
+template <typename Primitive>
+auto Describe(const auto& operation, const dnnl::primitive_attr& attributes, bool allow_empty, const auto&... hint) {
+  return std::apply(
+      [&](const auto&... parts) {
+        return typename Primitive::primitive_desc(Engine(), parts..., hint..., attributes, allow_empty);
+      },
+      operation);
+}
+#else
+Dims DimsOf(const Desc& desc) { return desc.dims(); }
+
+void AppendRelu(dnnl::post_ops& tail) { tail.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0); }
+
+template <typename Primitive>
+auto Describe(const auto& operation, const dnnl::primitive_attr& attributes, bool allow_empty, const auto&... hint) {
+  return typename Primitive::primitive_desc(std::make_from_tuple<typename Primitive::desc>(operation), attributes,
+                                            Engine(), hint..., allow_empty);
+}
+#endif
+
 dnnl::primitive_attr Attributes(bool relu = false) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   if (relu) {
     dnnl::post_ops tail;
-    tail.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
+    AppendRelu(tail);
     attributes.set_post_ops(tail);
   }
   return attributes;
@@ -95,9 +121,9 @@ void AddProduct(StepList& steps, bool rounds, const Matrices& left, const Matric
   result.dims.back() = right.dims.back();
   const Desc a = Factor(rounds, left.dims, left.order()), c = result.desc();
   const Desc row = bias.exists() ? Floats({1, result.dims.back()}, Tag::ab) : Desc();
-  const dnnl::matmul::primitive_desc product(
-      {a, Factor(rounds, right.dims, packed != nullptr ? Tag::any : right.order()), row, c}, Attributes(relu),
-      Engine());
+  const auto product = Describe<dnnl::matmul>(
+      std::tuple(a, Factor(rounds, right.dims, packed != nullptr ? Tag::any : right.order()), row, c), Attributes(relu),
+      /*allow_empty=*/false);
   const Desc b = product.weights_desc();
   const Place weights = packed != nullptr && packed->exists() ? *packed : CopyAs(steps, b, right.desc(), right.place);
   if (packed != nullptr) *packed = weights;
@@ -109,7 +135,7 @@ void AddProduct(StepList& steps, bool rounds, const Matrices& left, const Matric
 }
 
 Format FormatOf(const Desc& image) {
-  return image == Floats(image.dims(), Tag::nhwc) ? nullptr : std::make_shared<ImageFormat>(ImageFormat{image});
+  return image == Floats(DimsOf(image), Tag::nhwc) ? nullptr : std::make_shared<ImageFormat>(ImageFormat{image});
 }
 
 Stored NewImage(StepList& steps, const Desc& image) {
@@ -122,7 +148,7 @@ Dims KernelDims(const Window& w) {
   return dims;
 }
 
-Desc AsResult(const Desc& factor) { return Floats(factor.dims(), Tag::any); }
+Desc AsResult(const Desc& factor) { return Floats(DimsOf(factor), Tag::any); }
 
 // A convolution's operands, with their formats left to oneDNN.
 struct Convolution {
@@ -130,7 +156,7 @@ struct Convolution {
       : x(Factor(rounds, {rows, w.in_channels, w.y.in, w.x.in}, Tag::any)),
         y(Factor(rounds, {rows, w.out_channels, w.y.out, w.x.out}, Tag::any)),
         kernel(Factor(rounds, KernelDims(w), Tag::any)),
-        keras_kernel(Floats(kernel.dims(), w.groups > 1 ? Tag::hwigo : Tag::hwio)),
+        keras_kernel(Floats(DimsOf(kernel), w.groups > 1 ? Tag::hwigo : Tag::hwio)),
         bias(has_bias ? Floats({w.out_channels}, Tag::x) : Desc()),
         strides{w.y.stride, w.x.stride},
         before{w.y.pad_before, w.x.pad_before},
@@ -142,15 +168,13 @@ struct Convolution {
                        int64_t{rows} * w.y.out * w.x.out >= 1024) {}
 
   dnnl::convolution_forward::primitive_desc Forward(dnnl::algorithm algorithm, bool relu = false) const {
-    return {{dnnl::prop_kind::forward_training, algorithm, x, kernel, bias, AsResult(y), strides, before, after},
-            Attributes(relu),
-            Engine(),
-            /*allow_empty=*/true};
+    return Describe<dnnl::convolution_forward>(
+        std::tuple(dnnl::prop_kind::forward_training, algorithm, x, kernel, bias, AsResult(y), strides, before, after),
+        Attributes(relu), /*allow_empty=*/true);
   }
 
   // `describe` returns an empty description for an algorithm that this processor lacks.
-  template <typename Describe>
-  auto Choose(const Describe& describe) const {
+  auto Choose(const auto& describe) const {
     if (suits_winograd && Forward(dnnl::algorithm::convolution_winograd)) {
       if (auto winograd = describe(dnnl::algorithm::convolution_winograd)) return winograd;
     }
@@ -170,11 +194,11 @@ struct Convolution {
 }  // namespace
 
 int ChannelBlock(const ImageFormat& format) {
-  if (format.desc == Floats(format.desc.dims(), Tag::nChw16c)) return 16;
-  return format.desc == Floats(format.desc.dims(), Tag::nChw8c) ? 8 : 0;
+  if (format.desc == Floats(DimsOf(format.desc), Tag::nChw16c)) return 16;
+  return format.desc == Floats(DimsOf(format.desc), Tag::nChw8c) ? 8 : 0;
 }
 
-int ChannelsOf(const ImageFormat& format) { return format.desc.dims()[1]; }
+int ChannelsOf(const ImageFormat& format) { return DimsOf(format.desc)[1]; }
 
 Format BlockedFormat(int rows, int height, int width, int channels, int block) {
   return std::make_shared<ImageFormat>(
@@ -200,9 +224,9 @@ Stored OneDnn::In(const Format& format, Copies& tensor) {
     if (format && copy.format ? format->desc == copy.format->desc : format == copy.format) return copy;
   }
   // Flattened images of different shapes can meet in a sum.
-  const bool reshaped = format && tensor[0].format && format->desc.dims() != tensor[0].format->desc.dims();
+  const bool reshaped = format && tensor[0].format && DimsOf(format->desc) != DimsOf(tensor[0].format->desc);
   const Stored original = reshaped ? In(nullptr, tensor) : tensor[0];
-  const Desc plain = Floats((format ? format : original.format)->desc.dims(), Tag::nhwc);
+  const Desc plain = Floats(DimsOf((format ? format : original.format)->desc), Tag::nhwc);
   const Desc wanted = format ? format->desc : plain;
   const Stored copy = NewImage(steps_, wanted);
   AddReorder(steps_, original.format ? original.format->desc : plain, original.place, wanted, copy.place);
@@ -248,9 +272,9 @@ Stored OneDnn::Conv(int rows, const Window& window, Copies& x, Place kernel, Pla
 Stored OneDnn::ConvInputGradient(int rows, const Window& window, Copies& dy, Place kernel) {
   const Convolution c(rows, window, false, rounds_);
   const auto chosen = c.Choose([&](dnnl::algorithm algorithm) {
-    return dnnl::convolution_backward_data::primitive_desc(
-        {algorithm, AsResult(c.x), c.kernel, c.y, c.strides, c.before, c.after}, Attributes(), Engine(),
-        c.Forward(algorithm), true);
+    return Describe<dnnl::convolution_backward_data>(
+        std::tuple(algorithm, AsResult(c.x), c.kernel, c.y, c.strides, c.before, c.after), Attributes(),
+        /*allow_empty=*/true, c.Forward(algorithm));
   });
   Stored dx = NewImage(steps_, chosen.diff_src_desc());
   AddPrimitive<dnnl::convolution_backward_data>(
@@ -264,9 +288,9 @@ Stored OneDnn::ConvInputGradient(int rows, const Window& window, Copies& dy, Pla
 void OneDnn::ConvKernelGradient(int rows, const Window& window, Copies& x, Copies& dy, Place dkernel, Place dbias) {
   const Convolution c(rows, window, dbias.exists(), rounds_);
   const auto chosen = c.Choose([&](dnnl::algorithm algorithm) {
-    return dnnl::convolution_backward_weights::primitive_desc(
-        {algorithm, c.x, AsResult(c.kernel), c.bias, c.y, c.strides, c.before, c.after}, Attributes(), Engine(),
-        c.Forward(algorithm), true);
+    return Describe<dnnl::convolution_backward_weights>(
+        std::tuple(algorithm, c.x, AsResult(c.kernel), c.bias, c.y, c.strides, c.before, c.after), Attributes(),
+        /*allow_empty=*/true, c.Forward(algorithm));
   });
   const Place blocked = steps_.NewBuffer(chosen.diff_weights_desc().get_size());
   AddPrimitive<dnnl::convolution_backward_weights>(
