@@ -1,0 +1,92 @@
+#include "base/process/subprocess.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/c_strings.h"
+#include "base/clock.h"
+
+namespace halyard {
+namespace {
+
+constexpr double kPollSeconds = 0.005;
+constexpr int64_t kMostOutputBytes = int64_t{1} << 30;
+
+// posix_spawn cannot ask for a signal at the parent's death, and fork would copy the page tables of a large process.
+pid_t Spawn(char* const* words, char* const* environment, const int (&streams)[3], volatile int& error) {
+  const pid_t parent = getpid();
+  const pid_t child = vfork();
+  if (child != 0) return child;
+  setpgid(0, 0);
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);
+  for (int i = 0; i < 3; ++i) dup2(streams[i], i);
+  execvpe(words[0], words, environment);
+  error = errno;
+  _exit(127);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(Invocation invocation, const Descriptor& input,
+                                                              const Descriptor& output, const Descriptor& errors) {
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  for (const auto& [name, value] : invocation.defaults) {
+    if (std::getenv(name.c_str()) == nullptr) environment.push_back(absl::StrCat(name, "=", value));
+  }
+  // An ignored SIGCHLD is inherited, and would make waitpid fail.
+  std::signal(SIGCHLD, SIG_DFL);
+  volatile int error = 0;
+  const pid_t pid = Spawn(CStrings(invocation.words).data(), CStrings(environment).data(),
+                          {input.get(), output.get(), errors.get()}, error);
+  if (pid < 0) return SystemFailure("cannot start " + invocation.words[0]);
+  auto process = std::make_unique<Subprocess>(pid);
+  if (error == 0) return process;
+  if (error == ENOENT) return absl::NotFoundError(absl::StrCat("there is no program ", invocation.words[0]));
+  errno = error;
+  return SystemFailure("cannot start " + invocation.words[0]);
+}
+
+Subprocess::~Subprocess() {
+  if (status_) return;
+  kill(-pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+}
+
+std::optional<int> Subprocess::Poll() {
+  if (int status = 0; !status_ && waitpid(pid_, &status, WNOHANG) == pid_) {
+    status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+  return status_;
+}
+
+absl::StatusOr<Completed> RunToEnd(Invocation invocation, absl::string_view input,
+                                   const std::function<absl::Status()>& check) {
+  ASSIGN_OR_RETURN(const Descriptor in, MemoryFile(input));
+  ASSIGN_OR_RETURN(const Descriptor out, MemoryFile(""));
+  ASSIGN_OR_RETURN(const Descriptor errors, MemoryFile(""));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Subprocess> process,
+                   Subprocess::Start(std::move(invocation), in, out, errors));
+  for (; !process->Poll(); SleepSeconds(kPollSeconds)) RETURN_IF_ERROR(check());
+  Completed completed = {*process->Poll()};
+  ASSIGN_OR_RETURN(completed.output, ReadFile(PathOf(out), kMostOutputBytes));
+  ASSIGN_OR_RETURN(completed.errors, ReadFile(PathOf(errors), kMostOutputBytes));
+  return completed;
+}
+
+absl::StatusOr<Descriptor> MemoryFile(absl::string_view bytes) {
+  Descriptor file(memfd_create("halyard", MFD_CLOEXEC));
+  if (!file.valid() || fchmod(file.get(), 0600) != 0) return SystemFailure("cannot create a file in memory");
+  RETURN_IF_ERROR(WriteAll(file, bytes, "a file in memory"));
+  lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
+Path PathOf(const Descriptor& file) { return absl::StrCat("/proc/self/fd/", file.get()); }
+
+}  // namespace halyard
