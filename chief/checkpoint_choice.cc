@@ -3,7 +3,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/json.h"
+#include "base/remote_name.h"
 #include "storage/checkpoint_store.h"
+#include "storage/remote/local_copy.h"
 
 namespace halyard {
 namespace {
@@ -30,9 +32,13 @@ absl::StatusOr<int64_t> ChooseStep(const Path& job_folder, const std::optional<s
 
 }  // namespace
 
-bool IsCheckpoint(const Path& path) { return Exists(path / "manifest.json") || Exists(path / "state.sst"); }
+bool IsCheckpoint(const Path& path) {
+  if (IsRemote(path.native())) return path.parent_path().filename() == "checkpoints";
+  return Exists(path / "manifest.json") || Exists(path / "state.sst");
+}
 
-absl::StatusOr<Path> JobFolderOf(const Path& path) {
+absl::StatusOr<Path> JobFolderOf(const Path& name) {
+  ASSIGN_OR_RETURN(const Path path, LocalJobFolder(name, FolderPart::kModel));
   if (!Exists(path)) return BadInput(path.string(), " does not exist");
   Path folder = Exists(path / "best/checkpoints") ? path / "best" : path;
   if (!CheckpointStore(folder).Steps().empty()) return folder;
@@ -40,13 +46,14 @@ absl::StatusOr<Path> JobFolderOf(const Path& path) {
     return BadInput(folder.string(), " is a checkpoint without its job folder");
   }
   if (IsCheckpoint(folder) || folder.filename() == "checkpoints") return JobFolderOf(folder.parent_path());
-  return BadInput(folder.string(), " holds no checkpoint",
+  return BadInput(name.string(), " holds no checkpoint",
                   Exists(folder / "trials") ? " of a winner yet; name one of its trials/" : "");
 }
 
-absl::StatusOr<Checkpoint> OpenChosenCheckpoint(const Path& path, const std::optional<std::string>& choice) {
+absl::StatusOr<Checkpoint> OpenChosenCheckpoint(const Path& name, const std::optional<std::string>& choice) {
+  ASSIGN_OR_RETURN(const Path path, LocalJobFolder(name, FolderPart::kModel));
   if (IsCheckpoint(path)) return Checkpoint::Open(path);
-  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(path));
+  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(name));
   while (true) {
     ASSIGN_OR_RETURN(const int64_t step, ChooseStep(job_folder, choice));
     const Path folder = CheckpointStore(job_folder).FolderOf(step);
@@ -56,9 +63,10 @@ absl::StatusOr<Checkpoint> OpenChosenCheckpoint(const Path& path, const std::opt
   }
 }
 
-absl::StatusOr<std::vector<Path>> CheckpointsOf(const Path& path, const std::optional<std::string>& choice) {
+absl::StatusOr<std::vector<Path>> CheckpointsOf(const Path& name, const std::optional<std::string>& choice) {
+  ASSIGN_OR_RETURN(const Path path, LocalJobFolder(name, FolderPart::kModel));
   if (IsCheckpoint(path)) return std::vector{path};
-  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(path));
+  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(name));
   const CheckpointStore store(job_folder);
   if (choice) {
     ASSIGN_OR_RETURN(const int64_t step, ChooseStep(job_folder, choice));

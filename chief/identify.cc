@@ -1,5 +1,6 @@
 #include "chief/identify.h"
 
+#include "job/tf_config.h"
 #include "rpc/stream.h"
 
 namespace halyard {
@@ -13,7 +14,18 @@ bool IsSound(const proto::Hello& hello) {
          std::ranges::all_of(hello.gpus(), [](const auto& gpu) { return gpu.memory_bytes() > 0; });
 }
 
+bool MayJoinUnlisted(const proto::Cluster& cluster, const Member& member) {
+  return member.index >= 0 && member.index < kMostWorkers &&
+         (member.role == Role::kEvaluator || (member.role == Role::kWorker && cluster.dynamic()));
+}
+
 }  // namespace
+
+absl::StatusOr<Address> AddressOfHost(const proto::Hello& hello, const proto::Cluster& cluster, const Member& member) {
+  absl::StatusOr<Address> listed = AddressOf(cluster, member);
+  if (listed.ok() && !listed->IsUnknown()) return listed;
+  return In(member.Name(), Address::Parse(Address{hello.host(), hello.port()}.Text()));
+}
 
 absl::StatusOr<Member> Identify(const proto::Hello& hello, const proto::Cluster& cluster,
                                 const std::string& job_folder) {
@@ -24,7 +36,9 @@ absl::StatusOr<Member> Identify(const proto::Hello& hello, const proto::Cluster&
   if (!IsSound(hello)) return BadInput("its greeting is malformed");
   ASSIGN_OR_RETURN(const Role role, ParseRole(hello.role()));
   const Member member = {role, hello.index()};
-  if (role == Role::kChief || hello.cluster() != Fingerprint(cluster) || !AddressOf(cluster, member).ok()) {
+  // A role that knows only part of the cluster sends no fingerprint.
+  const bool agrees = !hello.has_cluster() || cluster.dynamic() || hello.cluster() == Fingerprint(cluster);
+  if (role == Role::kChief || !agrees || !(AddressOf(cluster, member).ok() || MayJoinUnlisted(cluster, member))) {
     return BadInput(member.Name(),
                     " belongs to another cluster than the chief's; give every role the same cluster file");
   }
@@ -32,6 +46,7 @@ absl::StatusOr<Member> Identify(const proto::Hello& hello, const proto::Cluster&
     return BadInput(member.Name(), " is left from the job in ", hello.job(),
                     ", and this chief runs another; start it again");
   }
+  RETURN_IF_ERROR(AddressOfHost(hello, cluster, member).status());
   return member;
 }
 

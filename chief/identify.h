@@ -10,4 +10,7 @@ namespace halyard {
 absl::StatusOr<Member> Identify(const proto::Hello& hello, const proto::Cluster& cluster,
                                 const std::string& job_folder);
 
+// Where other hosts reach it: as the cluster lists it, or else as it says.
+absl::StatusOr<Address> AddressOfHost(const proto::Hello& hello, const proto::Cluster& cluster, const Member& member);
+
 }  // namespace halyard

@@ -4,12 +4,16 @@
 #include <sys/file.h>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "base/hash.h"
+#include "base/remote_name.h"
 #include "base/text.h"
+#include "chief/interrupt.h"
 #include "chief/job_difference.h"
 #include "chief/listing.h"
 #include "job/job.h"
 #include "job/proto_json.h"
+#include "storage/remote/mirror.h"
 
 namespace halyard {
 namespace {
@@ -17,9 +21,9 @@ namespace {
 constexpr int kFolderFormatVersion = 1;
 // Its presence makes the folder Halyard's.
 constexpr char kMarkerFile[] = "folder.json";
-constexpr const char* kOwnedNames[] = {"job.json",    "result.json", "metrics.jsonl", "roles.json", "study.jsonl",
-                                       "checkpoints", "trials",      "best",          "output.log", "report.html",
-                                       "trace.json",  "mlflow.json", "chief.json"};
+constexpr const char* kOwnedNames[] = {"job.json",    "result.json", "metrics.jsonl", "roles.json",       "study.jsonl",
+                                       "checkpoints", "trials",      "best",          "output.log",       "report.html",
+                                       "trace.json",  "mlflow.json", "chief.json",    "evaluations.jsonl"};
 constexpr size_t kHashDigits = 10;
 constexpr int64_t kMaxResultBytes = 1 << 30;
 
@@ -95,9 +99,49 @@ std::string JobFolder::DescribeNeighbour(const Path& path, const proto::Job& job
 }
 
 absl::StatusOr<JobFolder> JobFolder::Open(const Path& path, proto::Job& job, const std::string& data_fingerprint) {
+  if (!IsRemote(path.native())) return OpenLocal(path, job, data_fingerprint);
+  absl::StatusOr<JobFolder> folder = OpenRemote(path, job, data_fingerprint);
+  return absl::IsNotFound(folder.status()) ? AsBadInput(folder.status()) : std::move(folder);
+}
+
+absl::StatusOr<JobFolder> JobFolder::OpenRemote(const Path& name, proto::Job& job,
+                                                const std::string& data_fingerprint) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<Mirror> mirror, Mirror::Open(name, CheckInterrupt));
+  const auto open = [&](proto::Job& given) -> absl::StatusOr<JobFolder> {
+    absl::StatusOr<JobFolder> folder = OpenLocal(mirror->working_copy(), given, data_fingerprint);
+    if (folder.ok()) {
+      folder->name_ = name;
+      return folder;
+    }
+    return absl::Status(
+        folder.status().code(),
+        absl::StrReplaceAll(folder.status().message(), {{mirror->working_copy().native(), name.native()}}));
+  };
+  {
+    // A chief that has no business there must not fence the one that has.
+    proto::Job copy = job;
+    ASSIGN_OR_RETURN(JobFolder folder, open(copy));
+    if (folder.finished() && !mirror->is_ahead()) return folder;
+  }
+  RETURN_IF_ERROR(mirror->Claim());
+  ASSIGN_OR_RETURN(JobFolder folder, open(job));
+  mirror->PublishBehind([] { Interrupt("a newer chief has taken over the job folder"); });
+  folder.mirror_ = mirror;
+  return folder;
+}
+
+absl::Status JobFolder::Close(const absl::Status& status, double wait_seconds) const {
+  absl::Status uploaded = mirror_ ? mirror_->Finish(/*done=*/status.ok(), wait_seconds) : absl::OkStatus();
+  if (uploaded.ok()) return status;
+  return status.ok() || absl::IsCancelled(status)
+             ? uploaded
+             : absl::Status(status.code(), absl::StrCat(status.message(), "; and ", uploaded.message()));
+}
+
+absl::StatusOr<JobFolder> JobFolder::OpenLocal(const Path& path, proto::Job& job, const std::string& data_fingerprint) {
   RETURN_IF_ERROR(CheckNothingIsInTheWay(path));
   JobFolder folder;
-  folder.path_ = path;
+  folder.path_ = folder.name_ = path;
   folder.fingerprint_ = data_fingerprint;
   ASSIGN_OR_RETURN(folder.lock_, Lock(path));
   if (!Exists(path / "job.json")) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "base/json.h"
@@ -7,7 +8,10 @@
 
 namespace halyard {
 
-// A job's folder, locked for this chief. docs/jobs.md lists its files.
+class Mirror;
+
+// A job's folder, locked for this chief. docs/jobs.md lists its files. For a remote one, path() is a working copy whose
+// changes are uploaded in the background.
 class JobFolder {
  public:
   // runs/<name>-<hash> in the caller's folder.
@@ -21,7 +25,12 @@ class JobFolder {
   // chief has it, or if it holds a different job or files of the user's that would be overwritten.
   static absl::StatusOr<JobFolder> Open(const Path& path, proto::Job& job, const std::string& data_fingerprint);
 
+  // Returns the job's status, once a remote folder is up to date; or else why it is not, after an outage of so long.
+  absl::Status Close(const absl::Status& status, double wait_seconds) const;
+
   const Path& path() const { return path_; }
+  // As the user knows it.
+  const Path& name() const { return name_; }
 
   const std::string& fingerprint() const { return fingerprint_; }
 
@@ -34,10 +43,15 @@ class JobFolder {
   absl::Status WriteResult(const Json& result) const;
 
  private:
+  static absl::StatusOr<JobFolder> OpenLocal(const Path& path, proto::Job& job, const std::string& data_fingerprint);
+  static absl::StatusOr<JobFolder> OpenRemote(const Path& name, proto::Job& job, const std::string& data_fingerprint);
+
   Path path_;
+  Path name_;
   std::string fingerprint_;
   Descriptor lock_;
   std::optional<Json> finished_;
+  std::shared_ptr<Mirror> mirror_;
 };
 
 }  // namespace halyard

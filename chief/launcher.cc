@@ -47,9 +47,10 @@ void Launcher::StopRestarting() {
 
 void Launcher::Note(const Member& member, pid_t pid, bool lost) {
   const std::lock_guard lock(mutex_);
-  Child& child = children_[member];
-  if (pid <= 0 || child.pid != pid) return;
-  child.joined = true;
+  // An evaluator may join without being anyone's child.
+  const auto child = children_.find(member);
+  if (pid <= 0 || child == children_.end() || child->second.pid != pid) return;
+  child->second.joined = true;
   if (lost) kill(pid, SIGKILL);
 }
 

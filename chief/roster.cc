@@ -15,7 +15,11 @@ namespace {
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 // How long a lost ps has to come back before shards do without it. A worker can join later, and gets no such time.
 constexpr double kGraceSeconds = 5;
+// How long a dynamic cluster's new job waits for one more worker.
+constexpr double kSettlingSeconds = 2;
 constexpr auto kDismissalWait = std::chrono::seconds(2);
+// A rank is sure to come, and would hold its whole allocation while it waited for a chief that is gone.
+constexpr auto kDismissalWaitForRanks = std::chrono::seconds(30);
 
 proto::Command JobIs(const std::string& folder) {
   proto::Command command;
@@ -39,7 +43,7 @@ absl::StatusOr<Member> Roster::Admit(const proto::Hello& hello) {
 
 void Roster::Install(const std::shared_ptr<HostHandle>& host) {
   const std::lock_guard lock(mutex_);
-  Seat& seat = seats_.at(host->member());
+  Seat& seat = seats_[host->member()];
   // A quick restart can arrive before the old connection is known to be dead. If the old process does live, it must not
   // dial again and take the seat back.
   if (const auto replaced = std::exchange(seat.host, host)) {
@@ -71,7 +75,7 @@ absl::Status Roster::Attach(Stream& stream) {
   }
   // An empty command tells the host that it is in.
   RETURN_IF_ERROR(stream.Send(proto::Command()));
-  const auto host = std::make_shared<HostHandle>(*member, *AddressOf(cluster_, *member), hello, stream);
+  const auto host = std::make_shared<HostHandle>(*member, *AddressOfHost(hello, cluster_, *member), hello, stream);
   Install(host);
   Announce(*host);
   host->Serve([&] {
@@ -112,13 +116,18 @@ std::string Roster::DescribeAbsent() const {
   constexpr size_t kMostNamed = 8;
   std::vector<std::string> names;
   for (const auto& [member, seat] : seats_) {
-    if (seat.present() && !seat.host->benched()) continue;
+    if (member.role == Role::kEvaluator || (seat.present() && !seat.host->benched())) continue;
     const char* why = !seat.host          ? "not started, or without the chief's credential"
                       : seat.host->lost() ? "lost"
                       : seat.present()    ? "slow or cut off"
                                           : "leaving";
-    names.push_back(absl::StrCat(member.Name(), " at ", AddressOf(cluster_, member)->Text(), " (", why, ")"));
+    const absl::StatusOr<Address> listed = AddressOf(cluster_, member);
+    const std::string who = listed.ok() && !listed->IsUnknown() ? absl::StrCat(member.Name(), " at ", listed->Text())
+                            : seat.host                         ? seat.host->Name()
+                                                                : member.Name();
+    names.push_back(absl::StrCat(who, " (", why, ")"));
   }
+  if (names.empty() && cluster_.dynamic()) return "workers that may yet join";
   return Listing(std::move(names), kMostNamed, ", ");
 }
 
@@ -128,10 +137,19 @@ absl::Status Roster::AwaitAbsent(Patience& patience) const {
   return patience.Check([&] { return DescribeAbsent(); });
 }
 
+bool Roster::IsAssembled() const {
+  return !Usable(Role::kWorker).empty() && std::ranges::all_of(seats_, [&](const auto& entry) {
+    const auto& [member, seat] = entry;
+    if (member.role == Role::kEvaluator) return true;
+    const bool settled = !cluster_.dynamic() || seat.since_change.Seconds() >= kSettlingSeconds;
+    return settled && (seat.present() || !AddressOf(cluster_, member).ok());
+  });
+}
+
 absl::Status Roster::WaitForHosts(bool some_will_do) {
-  Patience patience(cluster_.wait_seconds());
+  Patience patience(cluster_.wait_seconds(), /*quiet_seconds=*/cluster_.dynamic() ? 2 * kSettlingSeconds : 2);
   std::unique_lock lock(mutex_);
-  while (!std::ranges::all_of(seats_, [](const auto& seat) { return seat.second.present(); })) {
+  while (!IsAssembled()) {
     if (some_will_do && patience.seconds() >= kGraceSeconds && !Usable(Role::kWorker).empty()) break;
     RETURN_IF_ERROR(CheckWait());
     RETURN_IF_ERROR(AwaitAbsent(patience));
@@ -193,8 +211,18 @@ absl::Status Roster::Fill(Placement& placement, Hosts workers) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<Placement> Roster::AcquireEvaluator(const Demand& demand) {
+  Placement placement = {demand};
+  RETURN_IF_ERROR(Fill(placement, WithRoom(Usable(Role::kEvaluator), demand)));
+  if (placement.workers.empty()) return absl::AbortedError("the evaluator is gone");
+  placement.holders = placement.workers;
+  Occupy(placement, 1);
+  return placement;
+}
+
 absl::StatusOr<Placement> Roster::Acquire(const Demand& demand) {
   std::unique_lock lock(mutex_);
+  if (demand.role == Role::kEvaluator) return AcquireEvaluator(demand);
   const absl::Cleanup leave_queue = [this, place = queue_.insert(queue_.end(), &demand)] {
     queue_.erase(place);
     changed_.notify_all();
@@ -236,7 +264,7 @@ absl::Status Roster::ChangeWorkers(Placement& placement, const Hosts& keep, cons
     Occupy(placement, -1);
     gpus_.Release(std::exchange(placement.gpus, {}));
     placement.workers.clear();
-    const Hosts usable = Usable(Role::kWorker);
+    const Hosts usable = Usable(placement.demand.role);
     for (const auto& host : WithRoom(usable, placement.demand)) {
       const bool wanted = keep.empty() || std::ranges::count(add, host) > 0;
       if (wanted && std::ranges::count(workers, host) == 0) workers.push_back(host);
@@ -299,6 +327,12 @@ void Roster::Dismiss(const absl::Status& status, bool wait_for_latecomers) {
   for (const auto& [member, seat] : seats_) {
     if (seat.connected()) seat.host->Send(ExitWith(status));
   }
+  // Only ranks choose their own ports in a cluster that the chief does not launch.
+  changed_.wait_for(lock, kDismissalWaitForRanks, [&] {
+    return cluster_.launch() == proto::Cluster::local || std::ranges::all_of(seats_, [&](const auto& entry) {
+             return entry.second.host || AddressOf(cluster_, entry.first)->port != 0;
+           });
+  });
   changed_.wait_for(lock, kDismissalWait, [&] {
     return std::ranges::none_of(
         seats_, [&](const auto& entry) { return entry.second.host ? entry.second.connected() : wait_for_latecomers; });

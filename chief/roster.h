@@ -21,6 +21,8 @@ struct Demand {
   int trials_per_worker = 1;
   // No other topology may use its hosts.
   bool alone = false;
+  // Whose hosts serve as its workers. An evaluator is never waited for.
+  Role role = Role::kWorker;
 };
 
 // The hosts that one topology occupies.
@@ -47,10 +49,11 @@ class Roster {
   // Hosts that have served a job before are admitted only from now on, and only if it was this one.
   void BeginJob(const std::string& job_folder);
 
-  // The ps and then the workers, by index.
+  // The ps, the workers and then the evaluators, by index.
   Hosts Present() const;
 
-  // With `some_will_do`, it waits only a moment for the rest once there is a worker.
+  // Waits for all but evaluators, and in a dynamic cluster until workers stop arriving. With `some_will_do`, it waits
+  // only a moment for the rest once there is a worker.
   absl::Status WaitForHosts(bool some_will_do);
 
   // Takes a topology's hosts all at once, so that trials cannot deadlock. If lost hosts stay away, it settles for fewer
@@ -102,6 +105,8 @@ class Roster {
   absl::Status CheckWait() const;
   absl::Status AwaitAbsent(Patience& patience) const;
   std::string DescribeAbsent() const;
+  bool IsAssembled() const;
+  absl::StatusOr<Placement> AcquireEvaluator(const Demand& demand);
   // Benched hosts count only if the role has no other.
   Hosts Usable(Role role) const;
   Hosts WithRoom(Hosts hosts, const Demand& demand) const;

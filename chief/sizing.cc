@@ -5,7 +5,6 @@
 #include <map>
 
 #include "base/text.h"
-#include "job/cluster.h"
 #include "job/job.h"
 #include "tuner/space.h"
 
@@ -46,6 +45,21 @@ TunedTopology TunedTopologyOf(const proto::Job& job) {
   return tuned;
 }
 
+// A dynamic cluster does not say how many workers it will have, and the time of their arrival must not size a job.
+int WorkersFor(const proto::Cluster& cluster, const proto::Job& job) {
+  constexpr int kMostByDefault = 8;
+  const int listed = CountOf(cluster, Role::kWorker);
+  if (!cluster.dynamic()) return listed;
+  const int each = std::max(job.topology().workers(), TunedTopologyOf(job).most_workers);
+  const int asked = std::max(each, job.training().slots());
+  if (job.tune().has_parallel_trials()) return std::max(listed, std::max(each, 1) * job.tune().parallel_trials());
+  if (listed > (cluster.has_leading_worker() ? 1 : 0)) return std::max(listed, each);
+  if (job.has_tune()) return std::max(each, kMostByDefault);
+  if (asked > 0) return asked;
+  if (job.training().mode() == proto::Training::async) return kMostByDefault;
+  return std::clamp<int>(job.training().batch_size() / kLeastExamplesPerWorker, 2, kMostByDefault);
+}
+
 }  // namespace
 
 int MostTrials(const proto::Job& job) { return job.tune().has_max_trials() ? job.tune().max_trials() : INT_MAX; }
@@ -73,9 +87,34 @@ proto::Cluster ClusterFor(const proto::Job& job, int cores, bool has_gpu) {
   return cluster_of(topology.has_ps() ? topology.ps() * trials : 1, workers * trials);
 }
 
+proto::Cluster ClusterOfRanks(const proto::Job& job, int ranks, const Address& chief) {
+  const TunedTopology tuned = TunedTopologyOf(job);
+  const int ps_each = std::max(job.topology().ps(), tuned.most_ps);
+  const int workers_each = std::max(job.topology().workers(), tuned.most_workers);
+  int trials = 1;
+  if (job.has_tune()) {
+    const int fitting = std::max(1, (ranks - 1) / (ps_each + std::max(workers_each, 1)));
+    trials = std::min(MostTrials(job), job.tune().has_parallel_trials() ? job.tune().parallel_trials() : fitting);
+  }
+  const int64_t wanted = int64_t{workers_each} * trials;
+  // Trials can share a ps, but not a worker.
+  const int64_t spare = ranks - std::max<int64_t>(wanted, trials);
+  const int ps = std::min<int64_t>(std::clamp<int64_t>(spare, ps_each, int64_t{ps_each} * trials), ranks - 1);
+  const std::string anywhere = Address{chief.IsLoopback() ? chief.host : Address::kUnknownHost, 0}.Text();
+  proto::Cluster cluster;
+  proto::Cluster::Roles& roles = *cluster.mutable_cluster();
+  roles.add_chief(chief.Text());
+  if (wanted == 0 || wanted > ranks - 1 - ps) {
+    cluster.set_leading_worker(0);
+    roles.add_worker(chief.Text());
+  }
+  for (int rank = 1; rank < ranks; ++rank) *(rank <= ps ? roles.add_ps() : roles.add_worker()) = anywhere;
+  return cluster;
+}
+
 absl::Status FitTopology(const proto::Cluster& cluster, proto::Job& job) {
-  const int ps = cluster.cluster().ps_size();
-  const int workers = cluster.cluster().worker_size();
+  const int ps = CountOf(cluster, Role::kPs);
+  const int workers = WorkersFor(cluster, job);
   proto::Topology& topology = *job.mutable_topology();
   const TunedTopology tuned = TunedTopologyOf(job);
   if (tuned.least_workers > 0) topology.set_workers(tuned.least_workers);
@@ -112,11 +151,13 @@ int ReplicasOf(const proto::Job& job) {
 
 int ThreadsPerReplica(const proto::Job& job, const std::vector<proto::Hello>& workers, double flops) {
   const size_t busy = std::min<size_t>(workers.size(), ReplicasOf(job) * ParallelTrials(job));
-  std::map<std::string, int> busy_by_machine;
-  for (size_t i = 0; i < busy; ++i) ++busy_by_machine[workers[i].machine()];
+  // Slurm and MPI bind each worker to cores of its own.
+  const auto cores_of = [&](size_t i) { return std::pair(workers[i].machine(), workers[i].core_set()); };
+  std::map<std::pair<std::string, std::string>, int> sharers;
+  for (size_t i = 0; i < busy; ++i) ++sharers[cores_of(i)];
   int threads = std::min(flops / kLeastFlopsPerThread, 1024.0);
   for (size_t i = 0; i < busy; ++i) {
-    threads = std::min(threads, workers[i].cores() / busy_by_machine[workers[i].machine()]);
+    threads = std::min(threads, workers[i].cores() / sharers[cores_of(i)]);
   }
   return std::max(1, threads);
 }
@@ -128,11 +169,15 @@ std::vector<std::string> SizingNotes(const proto::Cluster& cluster, const proto:
     notes.push_back(absl::StrCat("tune.parallel_trials is ", asked.tune().parallel_trials(),
                                  ", but the cluster has room for ", trials));
   }
-  const int idle_ps = std::max(0, cluster.cluster().ps_size() - job.topology().ps() * trials);
-  const int idle_workers = std::max(0, cluster.cluster().worker_size() - job.topology().workers() * trials);
+  const int idle_ps = std::max(0, CountOf(cluster, Role::kPs) - job.topology().ps() * trials);
+  const int idle_workers = std::max(0, CountOf(cluster, Role::kWorker) - job.topology().workers() * trials);
   if (idle_ps + idle_workers > 0 && TunedTopologyOf(job).most_workers == 0) {
     notes.push_back(
         absl::StrCat("the topology leaves ", Count(idle_ps, "ps"), " and ", Count(idle_workers, "worker"), " idle"));
+  }
+  if (cluster.dynamic() && !job.has_tune() && !asked.topology().has_workers()) {
+    notes.push_back(absl::StrCat("workers may come and go; up to ", job.topology().workers(),
+                                 " train at once (topology.workers), and any more are spares"));
   }
   if (const int spares = DeclaredReplicas(job) - ReplicasOf(job); spares > 0) {
     notes.push_back(absl::StrCat("training.slots is ", job.training().slots(), ", which leaves ",

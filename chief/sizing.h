@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "proto/cluster.pb.h"
+#include "job/cluster.h"
 #include "proto/control.pb.h"
 #include "proto/job.pb.h"
 
@@ -15,6 +15,10 @@ int MostTrials(const proto::Job& job);
 
 // For a job with no cluster file: its topology times its parallel trials, or else enough to fill `cores`.
 proto::Cluster ClusterFor(const proto::Job& job, int cores, bool has_gpu = false);
+
+// For a job on so many processes of srun or mpirun. Rank 0 is the chief, the next are the topology's ps, and the rest
+// are workers. Rank 0 trains too, unless the topology has enough workers without it.
+proto::Cluster ClusterOfRanks(const proto::Job& job, int ranks, const Address& chief);
 
 // Fills in topology.ps, topology.workers and tune.parallel_trials. Bad input if a topology can never fit.
 absl::Status FitTopology(const proto::Cluster& cluster, proto::Job& job);

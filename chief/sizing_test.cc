@@ -44,5 +44,44 @@ TEST(Sizing, ALocalClusterFillsTheMachineWithoutOversubscribingIt) {
   EXPECT_EQ(ClusterFor(Study(27), 16).cluster().worker_size(), 16);
 }
 
+TEST(Sizing, WorkersThatAreBoundToCoresOfTheirOwnUseThemAll) {
+  proto::Job job;
+  job.mutable_topology()->set_workers(2);
+  std::vector<proto::Hello> workers(2);
+  for (proto::Hello& worker : workers) worker.set_cores(8);
+  workers[1].set_core_set("other");
+  EXPECT_EQ(ThreadsPerReplica(job, workers, 1e9), 8);
+}
+
+TEST(Sizing, RanksFollowTheTopology) {
+  // The ps, the workers, and whether rank 0 is one of those.
+  const auto split = [](proto::Job job, int ps, int workers, int ranks) {
+    if (workers > 0) job.mutable_topology()->set_workers(workers);
+    if (ps > 0) job.mutable_topology()->set_ps(ps);
+    const proto::Cluster cluster = ClusterOfRanks(job, ranks, {"node", 1});
+    EXPECT_EQ(ProcessesOf(cluster).size(), ranks);
+    return std::tuple(CountOf(cluster, Role::kPs), CountOf(cluster, Role::kWorker), cluster.has_leading_worker());
+  };
+  EXPECT_EQ(split({}, 0, 0, 5), std::tuple(0, 5, true));
+  EXPECT_EQ(split({}, 2, 0, 5), std::tuple(2, 3, true));
+  EXPECT_EQ(split({}, 2, 2, 5), std::tuple(2, 2, false));
+  EXPECT_EQ(split({}, 2, 2, 4), std::tuple(2, 2, true));
+  EXPECT_EQ(split({}, 9, 2, 3), std::tuple(2, 1, true));
+  EXPECT_EQ(split(Study(27), 1, 1, 5), std::tuple(2, 2, false));
+}
+
+TEST(Sizing, ADynamicClusterIsSizedByTheJobAlone) {
+  const proto::Cluster cluster = ParseTfConfig(R"({"sparseCluster": {"worker": {"0": "a:1"}}})", "/").value();
+  const auto workers = [&](proto::Job job) {
+    EXPECT_OK(FitTopology(cluster, job));
+    return job.topology().workers();
+  };
+  proto::Job job;
+  job.mutable_training()->set_batch_size(128);
+  EXPECT_EQ(workers(job), 4);
+  job.mutable_topology()->set_workers(20);
+  EXPECT_EQ(workers(job), 20);
+}
+
 }  // namespace
 }  // namespace halyard

@@ -11,6 +11,7 @@
 #include "optim/update_plan.h"
 #include "ps/segments.h"
 #include "ps/spec_check.h"
+#include "storage/remote/local_copy.h"
 #include "worker/lease.h"
 
 namespace halyard {
@@ -30,8 +31,12 @@ int ReplicasPerWorker(const proto::Job& job) { return std::max(1.0, job.topology
 absl::StatusOr<std::unique_ptr<Topology>> Topology::Place(const Plan& plan) {
   const proto::Topology& asked = plan.job.topology();
   // Spares stay with the roster until they are needed.
-  const Demand demand = {asked.ps(), DivideUp(ReplicasOf(plan.job), ReplicasPerWorker(plan.job)),
-                         asked.gpus_per_worker(), plan.context.trials_per_worker, plan.recoveries.on_probation()};
+  const Demand demand = {asked.ps(),
+                         DivideUp(ReplicasOf(plan.job), ReplicasPerWorker(plan.job)),
+                         asked.gpus_per_worker(),
+                         plan.context.trials_per_worker,
+                         plan.recoveries.on_probation(),
+                         plan.context.replica_role};
   ASSIGN_OR_RETURN(Placement placement, plan.context.roster.Acquire(demand));
   return std::make_unique<Topology>(plan, std::move(placement));
 }
@@ -136,6 +141,9 @@ proto::Command::CreateReplica Topology::SpecOfReplica() const {
   proto::Command::CreateReplica spec;
   *spec.mutable_sharding() = sharding_;
   *spec.mutable_job() = plan_.job;
+  // The chief has fetched these already. A worker that cannot see its copies gets the data from it, and so needs no
+  // keys to the storage.
+  UseLocalCopies(*spec.mutable_job()->mutable_data()).IgnoreError();
   *spec.mutable_data() = plan_.context.data.Info();
   if (shards_->resident()) *spec.mutable_resident() = SpecOfShard(0);
   spec.set_tests(plan_.tests);

@@ -7,12 +7,10 @@
 #include <csignal>
 
 #include "absl/strings/str_format.h"
-#include "base/console.h"
-#include "base/patience.h"
 #include "base/text.h"
-#include "chief/conduct.h"
-#include "chief/interrupt.h"
-#include "host/host.h"
+#include "chief/sizing.h"
+#include "host/joining.h"
+#include "host/leading.h"
 #include "host/watch_flags.h"
 
 namespace halyard {
@@ -20,11 +18,14 @@ namespace {
 
 constexpr char kChiefHelp[] = R"(usage: halyard run|chief [--job=FILE] [--cluster=FILE] [--job_dir=DIR] [path=value ...]
 
-Trains or tunes a job. The same command again resumes it.
+Trains or tunes a job. The same command again resumes it. `run` takes the role that TF_CONFIG names, or that of its
+rank under srun or mpirun.
 
   --job=FILE         the job; default: the cluster file's job_file
   --cluster=FILE     the cluster; default: TF_CONFIG, or else a local one that suits the job
-  --job_dir=DIR      where results go; default: runs/<name>-<hash>
+  --job_dir=DIR      where results go, also s3://, gs://, hdfs:// or REMOTE:; default: runs/<name>-<hash>
+  --rank=N           for `run`: which of the cluster's roles this is, counting the chief, the ps and the workers
+  --wait_seconds=N   how long a role waits for another; default: 300
   --credential=FILE  the cluster's credential; default: HALYARD_CREDENTIAL or ~/.config/halyard/credential.pem
   --insecure         no TLS and no credential: anyone who can reach a role can join
   path=value         overrides a field of the job
@@ -34,15 +35,19 @@ Trains or tunes a job. The same command again resumes it.
 example: halyard run --job=examples/fashion_mlp.json training.epochs=5 optimizer.learning_rate=0.002)";
 
 constexpr char kHostHelp[] =
-    R"(usage: halyard ps|worker --cluster=FILE --index=N [--credential=FILE | --insecure] [--health=[HOST:]PORT]
+    R"(usage: halyard ps|worker|evaluator --cluster=FILE --index=N [--credential=FILE | --insecure]
+                                   [--wait_seconds=N] [--health=[HOST:]PORT]
 
-Serves the cluster's chief until its job ends, and exits with the job's status. Start the roles in any order.
+Serves the cluster's chief until its job ends, and exits with the job's status. Start the roles in any order. An
+evaluator scores checkpoints while training goes on, and can find the chief by --job_dir=DIR instead.
 
 example: halyard worker --cluster=hosts.json --index=0)";
 
 void PrepareProcess() {
   // A closed pipe must not kill a job.
   std::signal(SIGPIPE, SIG_IGN);
+  // gRPC's own resolver knows no name service but DNS, and waits for that even for a name in /etc/hosts.
+  setenv("GRPC_DNS_RESOLVER", "native", /*replace=*/0);
   rlimit files{};
   if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -50,72 +55,54 @@ void PrepareProcess() {
   }
 }
 
-absl::StatusOr<std::optional<proto::Cluster>> ClusterFromEnvironment() {
-  const char* text = std::getenv("TF_CONFIG");
-  if (text == nullptr || *text == '\0') return std::optional<proto::Cluster>();
-  ASSIGN_OR_RETURN(Json json, In("TF_CONFIG", ParseJson(text)));
-  // TensorFlow's way to say that there is no cluster.
-  if (json == Json::object()) return std::optional<proto::Cluster>();
-  return In("TF_CONFIG", ParseCluster(std::move(json), CallerFolder()));
-}
+// What the flags and the environment say of this process's cluster.
+struct Setting {
+  // From --cluster, or else TF_CONFIG.
+  std::optional<proto::Cluster> cluster;
+  // From TF_CONFIG.
+  std::optional<Member> task;
+  std::optional<Path> job_folder;
+  double wait_seconds = 0;
+  Security security;
+};
 
-absl::StatusOr<std::optional<proto::Cluster>> ClusterFrom(const Arguments& arguments) {
-  if (arguments.Has("cluster")) return LoadCluster(*arguments.File("cluster"));
-  return ClusterFromEnvironment();
-}
-
-absl::StatusOr<Security> SecurityFrom(const Arguments& arguments) {
+absl::StatusOr<Setting> SettingFrom(const Arguments& arguments) {
   if (arguments.Has("insecure") && arguments.Has("credential")) {
     return BadInput("give --credential or --insecure, not both");
   }
-  return Security{arguments.File("credential").value_or(DefaultCredentialFile()), arguments.Has("insecure")};
-}
-
-absl::StatusOr<Credential> AwaitCredential(const Security& security, const proto::Cluster& cluster) {
-  if (security.insecure) return Credential();
-  for (Patience patience(cluster.wait_seconds()); !Exists(security.credential_file); SleepSeconds(0.1)) {
-    RETURN_IF_ERROR(patience.Check([&] {
-      return absl::StrCat(
-          "the credential, which the chief creates when it starts; unless the hosts share that folder, copy it with: "
-          "scp -p ",
-          AddressOf(cluster, {Role::kChief, 0})->host, ":.config/halyard/credential.pem ",
-          ShellWord(security.credential_file.string()));
-    }));
+  Setting setting = {
+      .job_folder = arguments.File("job_dir"),
+      .security = {arguments.File("credential").value_or(DefaultCredentialFile()), arguments.Has("insecure")}};
+  proto::Cluster cluster;
+  if (const char* text = std::getenv("TF_CONFIG"); text != nullptr && *text != '\0') {
+    ASSIGN_OR_RETURN(cluster, In("TF_CONFIG", ParseTfConfig(text, CallerFolder())));
   }
-  return ReadCredentialFile(security.credential_file);
-}
-
-absl::Status ServeAs(const Member& member, const proto::Cluster& cluster, const Security& security) {
-  ASSIGN_OR_RETURN(const Address address, AddressOf(cluster, member));
-  if (AddressOf(cluster, {Role::kChief, 0})->port == 0) {
-    return BadInput(R"(this cluster has "launch": "local", so its chief starts the other roles; start only the chief)");
+  if (cluster.has_task()) {
+    ASSIGN_OR_RETURN(const Role role, In("TF_CONFIG: task.type", ParseRole(cluster.task().type())));
+    setting.task = {role, cluster.task().index()};
   }
-  RETURN_IF_ERROR(In(member.Name(), CheckCanListen(address)));
-  ASSIGN_OR_RETURN(const Credential credential, AwaitCredential(security, cluster));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Host> host, In(member.Name(), Host::Start(cluster, address, credential)));
-  CatchInterrupts();
-  // Ctrl-C reaches a launched role along with its chief, which still needs it.
-  if (cluster.launch() == proto::Cluster::local) std::signal(SIGINT, SIG_IGN);
-  return host->Serve(member);
+  if (!setting.job_folder && cluster.has_model_dir()) setting.job_folder = cluster.model_dir();
+  if (arguments.Has("cluster")) {
+    ASSIGN_OR_RETURN(cluster, LoadCluster(*arguments.File("cluster")));
+    if (!setting.job_folder && cluster.has_model_dir()) setting.job_folder = cluster.model_dir();
+  }
+  ASSIGN_OR_RETURN(const std::optional<int> wait, arguments.Number("wait_seconds"));
+  if (wait && *wait <= 0) return BadInput("--wait_seconds must be more than 0");
+  if (wait) cluster.set_wait_seconds(std::min(*wait, 10'000'000));
+  setting.wait_seconds = cluster.wait_seconds();
+  if (!ProcessesOf(cluster).empty() || cluster.dynamic() || (setting.task && setting.task->role == Role::kEvaluator)) {
+    setting.cluster = std::move(cluster);
+  } else if (const std::optional<Member> task = std::exchange(setting.task, {});
+             task && (task->role == Role::kPs || task->index > 0)) {
+    return BadInput("TF_CONFIG: this process is ", task->Name(), ", but there is no cluster");
+  }
+  return setting;
 }
 
 // A launched child dies with its chief.
 bool FollowParent(Role role, pid_t parent) {
   prctl(PR_SET_NAME, absl::StrCat("halyard-", RoleName(role)).c_str());
   return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent;
-}
-
-absl::Status RunHost(Role role, const Arguments& arguments) {
-  if (!arguments.rest().empty()) {
-    return BadInput("unexpected \"", arguments.rest()[0], "\"; only the chief reads the job");
-  }
-  ASSIGN_OR_RETURN(const std::optional<proto::Cluster> cluster, ClusterFrom(arguments));
-  if (!cluster) return BadInput("give --cluster=FILE, or set TF_CONFIG");
-  ASSIGN_OR_RETURN(std::optional<int> index, arguments.Number("index"));
-  if (!index && cluster->task().type() == RoleName(role)) index = cluster->task().index();
-  if (!index) return BadInput("give --index=N, this ", RoleName(role), "'s place in the cluster file, from 0");
-  ASSIGN_OR_RETURN(const Security security, SecurityFrom(arguments));
-  return ServeAs({role, *index}, *cluster, security);
 }
 
 std::string TrainCommand(const Arguments& arguments) {
@@ -129,34 +116,94 @@ std::string TrainCommand(const Arguments& arguments) {
   return command;
 }
 
-absl::Status RunChief(const Arguments& arguments) {
-  ChiefOptions options = {.job_file = arguments.File("job"),
-                          .job_folder = arguments.File("job_dir"),
-                          .overrides = arguments.rest(),
-                          .train_command = TrainCommand(arguments),
-                          .in_process_hosts = ServeAllInProcess};
-  ASSIGN_OR_RETURN(options.cluster, ClusterFrom(arguments));
-  ASSIGN_OR_RETURN(options.security, SecurityFrom(arguments));
+absl::StatusOr<ChiefOptions> ChiefOptionsFrom(const Arguments& arguments, const Setting& setting) {
+  if (setting.cluster && CountOf(*setting.cluster, Role::kChief) == 0) {
+    return BadInput(
+        "the cluster has no address for a chief or for worker 0; under Kubeflow's enableDynamicWorker, leave "
+        "out the Chief or Master replica, and worker 0 leads");
+  }
+  ChiefOptions options = {.cluster = setting.cluster,
+                          .wait_seconds = setting.wait_seconds,
+                          .job_folder = setting.job_folder,
+                          .security = setting.security,
+                          .train_command = TrainCommand(arguments)};
   ASSIGN_OR_RETURN(options.watch, WatchOptionsFrom(arguments));
-  return ConductJob(options);
+  return options;
+}
+
+absl::Status RunAs(const Member& member, const Arguments& arguments, const Setting& setting) {
+  if (setting.cluster && !Leads(*setting.cluster, member)) {
+    return Join(member, *setting.cluster, setting.security, setting.job_folder);
+  }
+  if (member.role == Role::kChief && member.index != 0) return BadInput("a cluster has one chief, whose index is 0");
+  ASSIGN_OR_RETURN(ChiefOptions options, ChiefOptionsFrom(arguments, setting));
+  return Lead(std::move(options), ReadJob(arguments.File("job"), setting.cluster, arguments.rest()), "");
+}
+
+absl::Status RunChief(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Setting setting, SettingFrom(arguments));
+  return RunAs({Role::kChief, 0}, arguments, setting);
+}
+
+absl::Status RunHost(Role role, const Arguments& arguments) {
+  if (!arguments.rest().empty()) {
+    return BadInput("unexpected \"", arguments.rest()[0], "\"; only the chief reads the job");
+  }
+  ASSIGN_OR_RETURN(Setting setting, SettingFrom(arguments));
+  ASSIGN_OR_RETURN(std::optional<int> index, arguments.Number("index"));
+  if (!index && setting.task && setting.task->role == role) index = setting.task->index;
+  if (role == Role::kEvaluator) {
+    if (!setting.cluster) setting.cluster.emplace().set_wait_seconds(setting.wait_seconds);
+    index = index.value_or(0);
+  }
+  if (!setting.cluster) return BadInput("give --cluster=FILE, or set TF_CONFIG");
+  if (!index) return BadInput("give --index=N, this ", RoleName(role), "'s place in the cluster file, from 0");
+  return RunAs({role, *index}, arguments, setting);
+}
+
+// `ranks` is how many the launcher started, if it says.
+absl::Status RunListedRank(int rank, std::optional<int> ranks, const Arguments& arguments, const Setting& setting) {
+  if (setting.cluster->launch() == proto::Cluster::local) {
+    return BadInput(R"(the cluster has "launch": "local", so each rank would start all of it; leave out --cluster)");
+  }
+  const std::vector<Member> members = ProcessesOf(*setting.cluster);
+  if (rank < 0 || rank >= members.size() || (ranks && *ranks != members.size())) {
+    return BadInput("the cluster needs ranks 0 to ", static_cast<int>(members.size()) - 1, ", but this is rank ", rank,
+                    ranks ? absl::StrCat(" of ", *ranks) : "");
+  }
+  return RunAs(members[rank], arguments, setting);
+}
+
+absl::Status RunRank(const Rank& rank, const Arguments& arguments, const Setting& setting) {
+  ASSIGN_OR_RETURN(const Address chief, AgreeOnChief(rank, setting.wait_seconds));
+  if (rank.index > 0) return JoinAsRank(rank, chief, setting.security, setting.wait_seconds);
+  ASSIGN_OR_RETURN(ChiefOptions options, ChiefOptionsFrom(arguments, setting));
+  const absl::StatusOr<proto::Job> job = ReadJob(arguments.File("job"), std::nullopt, arguments.rest());
+  // The other ranks must join to hear of a bad job.
+  options.cluster = ClusterOfRanks(job.value_or(proto::Job()), rank.count, chief);
+  options.cluster->set_wait_seconds(setting.wait_seconds);
+  return Lead(std::move(options), job, rank.launch);
 }
 
 // Launchers give every role the same command line, so a host passes over the job's flags.
 absl::Status RunAnyRole(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const std::optional<proto::Cluster> launcher, ClusterFromEnvironment());
-  if (!launcher || !launcher->has_task()) return RunChief(arguments);
-  ASSIGN_OR_RETURN(const Role role, In("TF_CONFIG: task.type", ParseRole(launcher->task().type())));
-  if (role == Role::kChief) return RunChief(arguments);
-  ASSIGN_OR_RETURN(const std::optional<proto::Cluster> cluster, ClusterFrom(arguments));
-  ASSIGN_OR_RETURN(const Security security, SecurityFrom(arguments));
-  return ServeAs({role, launcher->task().index()}, *cluster, security);
+  ASSIGN_OR_RETURN(const Setting setting, SettingFrom(arguments));
+  ASSIGN_OR_RETURN(const std::optional<int> given, arguments.Number("rank"));
+  if (given && !setting.cluster) return BadInput("--rank picks a role of a cluster; give --cluster=FILE");
+  if (given) return RunListedRank(*given, std::nullopt, arguments, setting);
+  if (setting.task) return RunAs(*setting.task, arguments, setting);
+  ASSIGN_OR_RETURN(const std::optional<Rank> rank, RankFromEnvironment());
+  if (!rank) return RunAs({Role::kChief, 0}, arguments, setting);
+  return setting.cluster ? RunListedRank(rank->index, rank->count, arguments, setting)
+                         : RunRank(*rank, arguments, setting);
 }
 
-int JobCommand(const Words& words, absl::Status (*run)(const Arguments&)) {
+int JobCommand(const Words& words, Words flags, absl::Status (*run)(const Arguments&)) {
   if (AsksForHelp(words)) return Help(absl::StrFormat(kChiefHelp, kWatchHelp));
   PrepareProcess();
-  const absl::StatusOr<Arguments> arguments = Arguments::Parse(
-      words, WithWatchFlags({"job", "cluster", "job_dir", "credential"}), WithWatchSwitches({"insecure"}));
+  flags.insert(flags.end(), {"job", "cluster", "job_dir", "credential", "wait_seconds"});
+  const absl::StatusOr<Arguments> arguments =
+      Arguments::Parse(words, WithWatchFlags(flags), WithWatchSwitches({"insecure"}));
   if (!arguments.ok()) return Conclude(arguments.status());
   const auto health = ServeHealth(*arguments);
   return Conclude(health.ok() ? run(*arguments) : health.status());
@@ -167,8 +214,8 @@ int JobCommand(const Words& words, absl::Status (*run)(const Arguments&)) {
 int HostCommand(Role role, const Words& words) {
   if (AsksForHelp(words)) return Help(kHostHelp);
   PrepareProcess();
-  const absl::StatusOr<Arguments> arguments =
-      Arguments::Parse(words, {"cluster", "index", "credential", "parent", "health"}, {"insecure"});
+  const absl::StatusOr<Arguments> arguments = Arguments::Parse(
+      words, {"cluster", "index", "credential", "job_dir", "wait_seconds", "parent", "health"}, {"insecure"});
   if (!arguments.ok()) return Conclude(arguments.status());
   const std::optional<int> parent = arguments->Number("parent").value_or(std::nullopt);
   if (parent && !FollowParent(role, *parent)) return 1;
@@ -179,9 +226,9 @@ int HostCommand(Role role, const Words& words) {
 int ChiefCommand(const Words& words) {
   const absl::StatusOr<Role> launched = ParseRole(words.empty() ? "" : words[0]);
   if (launched.ok() && *launched != Role::kChief) return HostCommand(*launched, {words.begin() + 1, words.end()});
-  return JobCommand(words, RunChief);
+  return JobCommand(words, {}, RunChief);
 }
 
-int RunCommand(const Words& words) { return JobCommand(words, RunAnyRole); }
+int RunCommand(const Words& words) { return JobCommand(words, {"rank"}, RunAnyRole); }
 
 }  // namespace halyard

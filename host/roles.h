@@ -7,13 +7,13 @@
 
 namespace halyard {
 
-// `halyard ps` and `halyard worker`.
+// `halyard ps`, `halyard worker` and `halyard evaluator`.
 int HostCommand(Role role, const Words& words);
 
-// `halyard chief`. A local launch starts this same program with "ps" or "worker" as its first word.
+// `halyard chief`. A local launch starts this same program with a role's name as its first word.
 int ChiefCommand(const Words& words);
 
-// `halyard run`: the role that TF_CONFIG names, or else the chief.
+// `halyard run`: the role that TF_CONFIG names or that its rank stands for, or else the chief.
 int RunCommand(const Words& words);
 
 }  // namespace halyard

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -10,20 +11,37 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "job/proto_json.h"
+#include "job/tf_config.h"
 
 namespace halyard {
 namespace {
 
+constexpr Role kRoles[] = {Role::kChief, Role::kPs, Role::kWorker, Role::kEvaluator};
+
 const google::protobuf::RepeatedPtrField<std::string>& AddressesOf(const proto::Cluster& cluster, Role role) {
-  if (role == Role::kChief) return cluster.cluster().chief();
-  return role == Role::kPs ? cluster.cluster().ps() : cluster.cluster().worker();
+  const proto::Cluster::Roles& roles = cluster.cluster();
+  if (role == Role::kChief) return roles.chief();
+  if (role == Role::kEvaluator) return roles.evaluator();
+  return role == Role::kPs ? roles.ps() : roles.worker();
+}
+
+std::vector<Member> Listed(const proto::Cluster& cluster, std::span<const Role> roles) {
+  std::vector<Member> members;
+  for (const Role role : roles) {
+    const auto& addresses = AddressesOf(cluster, role);
+    for (int i = 0; i < addresses.size(); ++i) {
+      if (!addresses[i].empty() || !cluster.dynamic()) members.push_back({role, i});
+    }
+    if (role == Role::kWorker && cluster.has_leading_worker() && cluster.leading_worker() >= addresses.size()) {
+      members.push_back({role, cluster.leading_worker()});
+    }
+  }
+  return members;
 }
 
 absl::Status CheckAddresses(const proto::Cluster& cluster) {
-  std::vector<Member> members = HostsOf(cluster);
-  members.insert(members.begin(), {Role::kChief, 0});
   std::map<std::string, Member> owners;
-  for (const Member& member : members) {
+  for (const Member& member : ProcessesOf(cluster)) {
     const std::string where = absl::StrCat("cluster.", RoleName(member.role), ".", member.index);
     ASSIGN_OR_RETURN(const Address address, In(where, AddressOf(cluster, member)));
     if (address.port == 0) {
@@ -38,25 +56,44 @@ absl::Status CheckAddresses(const proto::Cluster& cluster) {
 }
 
 absl::Status Check(const proto::Cluster& cluster) {
-  if (cluster.cluster().chief_size() > 1) return BadInput("cluster.chief: a cluster has one chief");
-  if (cluster.transport() == proto::Cluster::in_process && cluster.launch() != proto::Cluster::local) {
+  const proto::Cluster::Roles& roles = cluster.cluster();
+  const bool launched = cluster.launch() == proto::Cluster::local;
+  if (roles.chief_size() > 1) return BadInput("cluster.chief: a cluster has one chief");
+  if (roles.worker_size() > kMostWorkers) return BadInput("cluster.worker: the limit is ", kMostWorkers);
+  if (cluster.has_leading_worker() && (launched || roles.chief().empty())) {
+    return BadInput(R"(leading_worker: needs a chief, and no "launch": "local")");
+  }
+  if (cluster.transport() == proto::Cluster::in_process && !launched) {
     return BadInput(R"(transport: in_process needs "launch": "local")");
   }
+  if (CountOf(cluster, Role::kWorker) == 0 && (!cluster.dynamic() || launched)) {
+    return BadInput("cluster.worker is missing", roles.chief().empty() ? "" : "; a chief that also trains is a master");
+  }
   return CheckAddresses(cluster);
+}
+
+absl::StatusOr<proto::Cluster> Read(Json json, const Path& base) {
+  RETURN_IF_ERROR(NormalizeTfConfig(json));
+  Expand(json, *proto::Cluster::descriptor(), base);
+  proto::Cluster cluster;
+  RETURN_IF_ERROR(FromJson(json, cluster));
+  return cluster;
 }
 
 }  // namespace
 
 absl::string_view RoleName(Role role) {
-  if (role == Role::kChief) return "chief";
-  return role == Role::kPs ? "ps" : "worker";
+  constexpr absl::string_view kNames[] = {"chief", "ps", "worker", "evaluator"};
+  return kNames[static_cast<int>(role)];
 }
 
 absl::StatusOr<Role> ParseRole(absl::string_view name) {
-  for (const Role role : {Role::kChief, Role::kPs, Role::kWorker}) {
+  std::vector<std::string> names;
+  for (const Role role : kRoles) {
     if (RoleName(role) == name) return role;
+    names.emplace_back(RoleName(role));
   }
-  return BadInput("unknown role \"", name, "\"; ", SpellingHint(name, {"chief", "ps", "worker"}));
+  return BadInput("unknown role \"", name, "\"; ", SpellingHint(name, names));
 }
 
 std::string Member::Name() const {
@@ -82,10 +119,15 @@ std::string Address::Text() const { return absl::StrCat(host, ":", port); }
 bool Address::IsLoopback() const { return host == "localhost" || host == "[::1]" || host.starts_with("127."); }
 
 absl::StatusOr<proto::Cluster> ParseCluster(Json json, const Path& base) {
-  Expand(json, *proto::Cluster::descriptor(), base);
-  proto::Cluster cluster;
-  RETURN_IF_ERROR(FromJson(json, cluster));
+  ASSIGN_OR_RETURN(proto::Cluster cluster, Read(std::move(json), base));
   RETURN_IF_ERROR(Check(cluster));
+  return cluster;
+}
+
+absl::StatusOr<proto::Cluster> ParseTfConfig(absl::string_view text, const Path& base) {
+  ASSIGN_OR_RETURN(Json json, ParseJson(text));
+  ASSIGN_OR_RETURN(proto::Cluster cluster, Read(std::move(json), base));
+  if (!ProcessesOf(cluster).empty()) RETURN_IF_ERROR(Check(cluster));
   return cluster;
 }
 
@@ -109,19 +151,27 @@ std::string Fingerprint(const proto::Cluster& cluster) {
   return Hex(StableHash(absl::StrCat(absl::StrJoin(roles.ps(), ","), " ", absl::StrJoin(roles.worker(), ","))));
 }
 
-std::vector<Member> HostsOf(const proto::Cluster& cluster) {
-  std::vector<Member> members;
-  for (const Role role : {Role::kPs, Role::kWorker}) {
-    for (int i = 0; i < AddressesOf(cluster, role).size(); ++i) members.push_back({role, i});
-  }
+std::vector<Member> HostsOf(const proto::Cluster& cluster) { return Listed(cluster, std::span(kRoles).subspan(1)); }
+
+std::vector<Member> ProcessesOf(const proto::Cluster& cluster) {
+  std::vector<Member> members = Listed(cluster, kRoles);
+  std::erase_if(members, [&](const Member& member) { return member.role != Role::kChief && Leads(cluster, member); });
   return members;
 }
 
+int CountOf(const proto::Cluster& cluster, Role role) { return Listed(cluster, {&role, 1}).size(); }
+
+bool Leads(const proto::Cluster& cluster, Member member) {
+  return member.role == Role::kChief ||
+         (member.role == Role::kWorker && cluster.has_leading_worker() && member.index == cluster.leading_worker());
+}
+
 absl::StatusOr<Address> AddressOf(const proto::Cluster& cluster, Member member) {
+  if (member.role != Role::kChief && Leads(cluster, member)) return AddressOf(cluster, {Role::kChief, 0});
   const auto& addresses = AddressesOf(cluster, member.role);
-  if (member.index < 0 || member.index >= addresses.size()) {
+  if (member.index < 0 || member.index >= addresses.size() || (cluster.dynamic() && addresses[member.index].empty())) {
     return BadInput("the cluster has no ", RoleName(member.role), " ", member.index, "; it has ",
-                    Count(addresses.size(), RoleName(member.role)), ", counted from 0");
+                    Count(CountOf(cluster, member.role), RoleName(member.role)), ", counted from 0");
   }
   return Address::Parse(addresses[member.index]);
 }

@@ -114,15 +114,18 @@ absl::StatusOr<proto::Job> ParseJob(Json json, const Path& base) {
   return job;
 }
 
-absl::StatusOr<proto::Job> LoadJob(const Path& file, const std::vector<std::string>& overrides) {
+absl::StatusOr<proto::Job> LoadJob(const Path& file, const std::vector<std::string>& overrides, const Path& original) {
+  const Path& name = original.empty() ? file : original;
   ASSIGN_OR_RETURN(Json json, ReadJsonFile(file));
   if (json.is_object() && !json.contains("name")) json["name"] = file.stem().string();
-  Normalize(json, file.parent_path());
+  // Not parent_path, since in remote:job.json no slash comes before the file's name.
+  const std::string base = name.native().substr(0, name.native().size() - file.filename().native().size());
+  Normalize(json, base.empty() ? Path() : Resolve(CallerFolder(), base));
   for (const std::string& word : overrides) {
     RETURN_IF_ERROR(ApplyOverride(json, word));
     Normalize(json, CallerFolder());
   }
-  return In(file.string() + (overrides.empty() ? "" : " with its overrides"),
+  return In(name.string() + (overrides.empty() ? "" : " with its overrides"),
             ParseJob(std::move(json), CallerFolder()));
 }
 

@@ -10,8 +10,10 @@
 
 namespace halyard {
 
-// `overrides` are path=value words from the command line.
-absl::StatusOr<proto::Job> LoadJob(const Path& file, const std::vector<std::string>& overrides = {});
+// `overrides` are path=value words from the command line. If the file is a copy, its relative paths are taken from the
+// `original`, which has the same file name.
+absl::StatusOr<proto::Job> LoadJob(const Path& file, const std::vector<std::string>& overrides = {},
+                                   const Path& original = {});
 
 // `base` resolves relative file names.
 absl::StatusOr<proto::Job> ParseJob(Json json, const Path& base);

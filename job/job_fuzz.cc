@@ -38,8 +38,13 @@ bool RoundTrips(const Json& json, const Parse& parse) {
 }  // namespace
 
 std::vector<std::string> FuzzSeeds() {
-  return {kJob, R"({"cluster": {"chief": ["a:1"], "ps": ["[::1]:2"], "worker": ["c:3"]}, "transport": "grpc"})",
-          "model.layers.a.conv2d.filters=7", R"(model.layers.2.repeat.layers.0={"relu": {}})"};
+  return {
+      kJob,
+      R"({"cluster": {"chief": ["a:1"], "ps": ["[::1]:2"], "worker": ["c:3"]}, "transport": "grpc"})",
+      R"({"sparseCluster": {"ps": ["p:1"], "worker": {"2": "c:3"}}, "task": {"type": "worker", "index": "2"}})",
+      R"({"cluster": {"master": ["m:1"], "evaluator": ["e:1"]}, "task": {"type": "master"}, "model_dir": "s3://b/x"})",
+      "model.layers.a.conv2d.filters=7",
+      R"(model.layers.2.repeat.layers.0={"relu": {}})"};
 }
 
 bool Fuzz(absl::string_view input) {

@@ -1,7 +1,6 @@
 #include "job/job.h"
 
 #include "base/testing.h"
-#include "job/cluster.h"
 #include "job/json_path.h"
 #include "job/proto_json.h"
 
@@ -106,27 +105,6 @@ TEST(JsonPath, ReachesIntoTheSpacesDottedKeys) {
   ASSERT_OK(SetPath(job, "tune.space.c", nullptr));
   EXPECT_EQ(Flatten(job), (std::map<std::string, Json>{{"tune.space.a.b.uniform.min", 3}}));
   EXPECT_REFUSED(SetPath(job, "tune.space.c", nullptr), "no such entry");
-}
-
-absl::StatusOr<proto::Cluster> Cluster(absl::string_view text) {
-  return ParseCluster(ParseJson(text).value(), "/here");
-}
-
-TEST(Cluster, TfConfigIsAClusterFile) {
-  const proto::Cluster cluster = Cluster(R"({"cluster": {"chief": ["a:1"], "ps": ["[::1]:2"], "worker": ["a:3"]},
-      "task": {"type": "ps", "index": 0}, "environment": "cloud", "job_file": "job.json"})")
-                                     .value();
-  EXPECT_EQ(cluster.job_file(), "/here/job.json");
-  EXPECT_TRUE(AddressOf(cluster, {Role::kPs, 0}).value().IsLoopback());
-  EXPECT_REFUSED(AddressOf(cluster, {Role::kWorker, 1}), "no worker 1; it has 1 worker");
-}
-
-TEST(Cluster, MistakesAreNamed) {
-  EXPECT_REFUSED(Cluster(R"({"cluster": {"chief": ["a:1"], "workers": ["a:2"]}})"), "did you mean \"worker\"?");
-  EXPECT_REFUSED(Cluster(R"({"cluster": {"chief": ["a:1"], "worker": []}})"), "cluster.worker is missing");
-  EXPECT_REFUSED(Cluster(R"({"cluster": {"chief": ["a"], "worker": ["a:2"]}})"), "\"a\" is not host:port");
-  EXPECT_REFUSED(Cluster(R"({"cluster": {"chief": ["a:1"], "worker": ["a:1"]}})"), "also the address of the chief");
-  EXPECT_REFUSED(Cluster(R"({"cluster": {"chief": ["a:0"], "worker": ["a:0"]}})"), "port 0 needs");
 }
 
 }  // namespace

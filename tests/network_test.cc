@@ -14,6 +14,8 @@ using testing::HasSubstr;
 
 enum Host { kChief, kPs0, kPs1, kWorker0, kWorker1, kHosts };
 
+std::string RoleOf(int host) { return host == kChief ? "chief" : host < kWorker0 ? "ps" : "worker"; }
+
 class SeparateHosts : public EndToEnd {
  protected:
   void SetUp() override {
@@ -38,7 +40,6 @@ class SeparateHosts : public EndToEnd {
     ASSERT_TRUE(Advances(kOut)) << chief().Output();
   }
 
-  static std::string RoleOf(int host) { return host == kChief ? "chief" : host < kWorker0 ? "ps" : "worker"; }
   Path DiskOf(int host) const { return folder_ / absl::StrCat("disk", host); }
   Process& chief() { return *roles_[kChief]; }
 
@@ -116,6 +117,33 @@ TEST_F(SeparateHosts, ShardsLeaveAPsThatIsGoneWithItsDisk) {
   ASSERT_OK(RemoveTree(DiskOf(kPs0)));
   ASSERT_TRUE(Says(chief(), "going on with 1 ps and 2 workers"));
   ExpectUndisturbed();
+}
+
+using LaunchedHosts = EndToEnd;
+
+TEST_F(LaunchedHosts, FiveThatHaveOnlyTfConfigMatchTheLocalRunBitForBit) {
+  const absl::StatusOr<std::unique_ptr<Network>> network = Network::Create(kHosts);
+  if (!network.ok()) GTEST_SKIP() << network.status().message();
+  Train("local", {LocalCluster(2, 2)});
+  Json config = {{"environment", "cloud"}, {"model_dir", "out"}};
+  for (int host = 0; host < kHosts; ++host)
+    config["cluster"][RoleOf(host)].push_back(Network::AddressOf(host) + ":2222");
+  ASSERT_OK(MakeFolders(folder_ / "home"));
+  for (const char* name : {"job.json", "train-images", "train-labels", "test-images", "test-labels"}) {
+    ASSERT_OK(CopyTree(folder_ / name, folder_ / "disk0" / name));
+  }
+  std::vector<std::unique_ptr<Process>> roles;
+  for (int host = kHosts - 1; host >= 0; --host) {
+    const Path disk = folder_ / absl::StrCat("disk", host);
+    ASSERT_OK(CopyTree(folder_ / ".config", disk / ".config"));
+    config["task"] = {{"type", RoleOf(host)}, {"index", host == kChief ? 0 : (host - 1) % 2}};
+    ASSERT_OK((*network)->On(host, disk, folder_ / "home", [&] {
+      roles.push_back(Start("halyard", {"run", "--job=job.json"}, {"TF_CONFIG=" + JsonText(config)}, folder_ / "home"));
+    }));
+  }
+  for (const auto& role : roles) EXPECT_EQ(role->Wait(), 0) << role->Output();
+  EXPECT_TRUE(Identical("local", "disk0/out"));
+  EXPECT_EQ(ReadJson("disk0/out/result.json")["metrics"], ReadJson("local/result.json")["metrics"]);
 }
 
 class Disks : public EndToEnd {

@@ -5,6 +5,7 @@
 #include "tools/check_command.h"
 #include "tools/checkpoint_commands.h"
 #include "tools/evaluate_command.h"
+#include "tools/launch/launch_command.h"
 #include "tools/predict_command.h"
 #include "tools/study_commands.h"
 #include "tools/watch/commands.h"
@@ -13,12 +14,14 @@ namespace halyard {
 namespace {
 
 constexpr char kHelp[] = R"(usage: halyard COMMAND [--help]
+       halyard --version
 
-  run                  train or tune a job, here or as the role that TF_CONFIG names
+  run                  train or tune a job, here or as one role under TF_CONFIG, srun or mpirun
   check                validate a job and print its layers, shards and memory
   predict              write a trained model's predictions for a table or images
   evaluate             print a trained model's loss and metrics on labelled data
-  chief, ps, worker    one role of a cluster
+  chief, ps, worker    one role of a cluster; so is evaluator
+  launch               run a job on Kubernetes, or on hosts over ssh
   ckpt                 list, show, verify, diff or export checkpoints
   study                show or export a study's trials
   status               show each role of a job, its progress and whom it waits for
@@ -44,24 +47,39 @@ absl::Status NewCredential(const Words& words) {
   return absl::OkStatus();
 }
 
+int CredentialCommand(const Words& words) {
+  return AsksForHelp(words) ? Help(kCredentialHelp) : Conclude(NewCredential(words));
+}
+
 int Main(const std::string& command, const Words& words) {
-  if (command == "run") return RunCommand(words);
-  if (command == "check") return CheckCommand(words);
-  if (command == "predict") return PredictCommand(words);
-  if (command == "evaluate") return EvaluateCommand(words);
-  if (command == "chief") return ChiefCommand(words);
-  if (command == "ps") return HostCommand(Role::kPs, words);
-  if (command == "worker") return HostCommand(Role::kWorker, words);
-  if (command == "ckpt") return CheckpointCommand(words);
-  if (command == "study") return StudyCommand(words);
-  if (command == "status") return StatusCommand(words);
-  if (command == "report") return ReportCommand(words);
-  if (command == "serve") return ServeCommand(words);
-  if (command == "credential") return AsksForHelp(words) ? Help(kCredentialHelp) : Conclude(NewCredential(words));
+  const std::map<std::string, std::function<int(const Words&)>> commands = {
+      {"run", RunCommand},
+      {"check", CheckCommand},
+      {"predict", PredictCommand},
+      {"evaluate", EvaluateCommand},
+      {"chief", ChiefCommand},
+      {"ps", std::bind_front(HostCommand, Role::kPs)},
+      {"worker", std::bind_front(HostCommand, Role::kWorker)},
+      {"evaluator", std::bind_front(HostCommand, Role::kEvaluator)},
+      {"launch", LaunchCommand},
+      {"ckpt", CheckpointCommand},
+      {"study", StudyCommand},
+      {"status", StatusCommand},
+      {"report", ReportCommand},
+      {"serve", ServeCommand},
+      {"credential", CredentialCommand},
+  };
+  if (commands.contains(command)) return commands.at(command)(words);
+  if (command == "--version" || command == "version") return Help("halyard " HALYARD_VERSION);
+  if (command == "help" && !words.empty() && commands.contains(words[0])) {
+    Words asked(words.begin() + 1, words.end());
+    asked.emplace_back("--help");
+    return commands.at(words[0])(asked);
+  }
   if (command == "help" || AsksForHelp({command})) return Help(kHelp);
-  return Conclude(BadInput("unknown command \"", command, "\"; ",
-                           SpellingHint(command, {"run", "check", "predict", "evaluate", "chief", "ps", "worker",
-                                                  "ckpt", "study", "status", "report", "serve", "credential"})));
+  Words names;
+  for (const auto& [name, run] : commands) names.push_back(name);
+  return Conclude(BadInput("unknown command \"", command, "\"; ", SpellingHint(command, names)));
 }
 
 }  // namespace
