@@ -72,7 +72,9 @@ class Process(subprocess.Popen):
         self.log = log
         options.setdefault("stdin", subprocess.DEVNULL)
         with open(log, "wb") as out:
-            super().__init__([str(word) for word in words], stdout=out, stderr=out, start_new_session=True, **options)
+            # It ends with pytest, even if that is killed.
+            super().__init__(["setpriv", "--pdeathsig=KILL", *map(str, words)], stdout=out, stderr=out,
+                             start_new_session=True, **options)
 
     def output(self):
         return self.log.read_text(errors="replace")

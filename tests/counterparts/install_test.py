@@ -1,0 +1,94 @@
+"""The ways to install, each from a fresh clone of the last commit that is gone by the time Halyard runs."""
+import os
+import shutil
+
+import pytest
+
+from machines import read_json
+from support import CACHE, ROOT, Sandbox, debian
+from systems import bootstrap, run_in
+
+HOUR = 3600
+
+
+def clone(box):
+    box.run("git", "clone", "--quiet", f"file://{ROOT}", "checkout", env=os.environ)
+    return box.folder / "checkout"
+
+
+def assert_ran_the_main_job(folder):
+    result = read_json(next(folder.glob("runs/*/result.json")))
+    assert result["status"] == "done" and result["metrics"]["val_accuracy"] > 0.9
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A folder with halyard.deb, and with an installation in "my prefix"."""
+    box = Sandbox(tmp_path_factory.mktemp("install"))
+    checkout = clone(box)
+
+    def bazel(*words):
+        box.start("./bazelw", *words, cwd=checkout, env=os.environ).finish(seconds=HOUR)
+
+    try:
+        # The second time, over the first.
+        for _ in range(2):
+            bazel("run", "//tools:install", "--", "--prefix=../my prefix")
+        bazel("build", "//tools/package:deb")
+        shutil.copy(checkout / "bazel-bin/tools/package/halyard.deb", box.folder)
+    finally:
+        bazel("clean", "--expunge")
+        box.close()
+    shutil.rmtree(checkout)
+    return box.folder
+
+
+def test_a_prefix_runs_the_main_job(box, built):
+    prefix = built / "my prefix"
+    box.run(prefix / "bin/halyard", "run", f"--cluster={prefix}/share/halyard/cluster.json")
+    assert_ran_the_main_job(box.folder)
+
+
+def test_the_package_brings_all_that_the_main_job_needs_to_a_bare_system(box, built):
+    root = box.folder / "root"
+    release = box.run("sh", "-c", ". /etc/os-release; echo $VERSION_CODENAME").strip()
+    box.run("cp", "--archive", bootstrap(box, release), root)
+    shutil.copy(built / "halyard.deb", root)
+    run_in(box, root, """apt-get update; apt-get install --yes --no-install-recommends /halyard.deb
+        cd /srv; halyard run --job=/usr/share/halyard/examples/table.json --job_dir=table
+        apt-get install --yes --no-install-recommends dataset-fashion-mnist
+        halyard run --cluster=/usr/share/halyard/cluster.json
+        dpkg --verify halyard; dpkg --purge halyard""")
+    assert_ran_the_main_job(root / "srv")
+    assert not [path for path in (root / "usr").rglob("halyard*")]
+    shutil.rmtree(root)
+
+
+def test_the_dockerfile_builds_an_image_that_trains(box):
+    debian("buildah")
+
+    def buildah(*words):
+        return box.start("buildah", f"--root={box.folder}/images", f"--runroot={box.folder}/run",
+                         "--storage-driver=vfs", *words, env={"BUILDAH_ISOLATION": "chroot"}).finish(seconds=HOUR)
+
+    # In place of Docker Hub's image, so that the test needs no registry.
+    buildah("from", "--name=base", "scratch")
+    buildah("add", "base", bootstrap(box, "bookworm"), "/")
+    buildah("config", "--env=PATH=/usr/sbin:/usr/bin:/sbin:/bin", "base")
+    buildah("commit", "--rm", "base", "localhost/base")
+    buildah("build", "--build-arg=BUILDER=localhost/base", "--build-arg=BASE=localhost/base", "--pull-never",
+            f"--volume={CACHE}:/root/.cache/halyard", "--tag=localhost/halyard", clone(box))
+    buildah("from", "--name=container", "localhost/halyard")
+    buildah("run", f"--volume={box.folder}:/work", "container", "halyard", "run", "--job_dir=out",
+            "--job=/usr/share/halyard/examples/fashion_mlp.json", "training.epochs=1")
+    assert read_json(box.folder / "out/result.json")["metrics"]["val_accuracy"] > 0.8
+    shutil.rmtree(box.folder / "images")
+
+
+def test_debian_13_with_onednn_3_passes_the_tests(box):
+    # Bazel's cache does not know the system's headers, so this system has one of its own.
+    output = run_in(box, bootstrap(box, "trixie"),
+                    """cd /source; ./bazelw test --disk_cache=/var/cache/halyard --keep_going //...
+                    dpkg-query --show libdnnl-dev""",
+                    {"/source": clone(box), "/root/.cache/halyard": CACHE}, seconds=3 * HOUR)
+    assert output.split()[-1].startswith("3.")
