@@ -4,6 +4,7 @@
 #include "job/job.h"
 #include "job/proto_json.h"
 #include "storage/checkpoint_store.h"
+#include "storage/remote/local_copy.h"
 
 namespace halyard {
 namespace {
@@ -42,9 +43,10 @@ absl::StatusOr<StudyFolder> StudyFolder::Open(const Path& path, const proto::Job
   return StudyFolder(path, job, std::move(log));
 }
 
-absl::StatusOr<StudyFolder> StudyFolder::Read(const Path& path) {
+absl::StatusOr<StudyFolder> StudyFolder::Read(const Path& name) {
+  ASSIGN_OR_RETURN(const Path path, LocalJobFolder(name, FolderPart::kRecords));
   if (!Exists(path / kLogFile))
-    return BadInput(path.string(), Exists(path) ? " is not a study's folder" : " does not exist");
+    return BadInput(name.string(), Exists(path) ? " is not a study's folder" : " does not exist");
   ASSIGN_OR_RETURN(proto::Job job, LoadJob(path / "job.json"));
   ASSIGN_OR_RETURN(Tuner tuner, Tuner::Create(job));
   ASSIGN_OR_RETURN(StudyLog log, StudyLog::Read(path / kLogFile, std::move(tuner)));

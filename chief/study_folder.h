@@ -10,7 +10,7 @@ class StudyFolder {
   // For the study's chief, who holds the folder's lock.
   static absl::StatusOr<StudyFolder> Open(const Path& path, const proto::Job& job, Tuner tuner);
   // As it is now. It changes nothing, and is safe beside the running study.
-  static absl::StatusOr<StudyFolder> Read(const Path& path);
+  static absl::StatusOr<StudyFolder> Read(const Path& name);
 
   const Path& path() const { return path_; }
   const proto::Job& job() const { return job_; }

@@ -1,5 +1,6 @@
 #include "base/console.h"
 #include "chief/web/page.h"
+#include "storage/remote/local_copy.h"
 #include "tools/watch/commands.h"
 
 namespace halyard {
@@ -14,7 +15,9 @@ example: halyard report runs/study/trials/3 --out=trial3.html)";
 absl::Status Report(const Words& words) {
   ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(words, {"out"}));
   if (arguments.rest().size() != 1) return BadInput("give one job folder\n", kHelp);
-  const Path folder = Resolve(CallerFolder(), arguments.rest()[0]);
+  const Path name = Resolve(CallerFolder(), arguments.rest()[0]);
+  ASSIGN_OR_RETURN(const Path folder, LocalJobFolder(name, FolderPart::kRecords));
+  if (folder != name && !arguments.Has("out")) return BadInput("for a remote folder, give --out=FILE.html");
   if (!Exists(folder / "folder.json")) {
     return BadInput(folder.string(), Exists(folder) ? " is not a job folder" : " does not exist");
   }

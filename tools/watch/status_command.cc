@@ -1,5 +1,6 @@
 #include "base/console.h"
 #include "chief/watch/chief_line.h"
+#include "storage/remote/local_copy.h"
 #include "tools/watch/commands.h"
 #include "tools/watch/job_list.h"
 #include "tools/watch/job_status.h"
@@ -48,7 +49,8 @@ absl::StatusOr<Json> StatusOfFolder(const Path& folder, const Arguments& argumen
 }
 
 // Those that may be running or, if none is, the latest.
-absl::StatusOr<std::vector<Path>> FoldersMeant(const Path& path) {
+absl::StatusOr<std::vector<Path>> FoldersMeant(const Path& name) {
+  ASSIGN_OR_RETURN(const Path path, LocalJobFolder(name, FolderPart::kRecords));
   if (IsJobFolder(path)) return std::vector{path};
   if (!Exists(path)) return BadInput(path.string(), " does not exist");
   std::vector<Path> folders = Survey(path).job_folders;
