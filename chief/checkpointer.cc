@@ -14,6 +14,31 @@ constexpr double kLeastIntervalSeconds = 2;
 // A guess, until a write has been timed.
 constexpr double kBytesPerSecond = 200e6;
 
+bool AllFinite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float x) { return std::isfinite(x); });
+}
+
+// Fails at a row whose own values are not all finite.
+class FiniteRows : public RowCursor {
+ public:
+  FiniteRows(std::unique_ptr<RowCursor> rows, const proto::Manifest& manifest)
+      : rows_(std::move(rows)), manifest_(manifest) {}
+
+  absl::StatusOr<bool> Next(Row& row) override {
+    ASSIGN_OR_RETURN(const bool more, rows_->Next(row));
+    if (!more) return false;
+    values_.resize(row.values.size() / sizeof(float) / manifest_.planes_size());
+    row.values.copy(reinterpret_cast<char*>(values_.data()), std::span(values_).size_bytes());
+    if (!AllFinite(values_)) return LossDiverged("a table's row", manifest_.progress().step());
+    return true;
+  }
+
+ private:
+  const std::unique_ptr<RowCursor> rows_;
+  const proto::Manifest& manifest_;
+  std::vector<float> values_;
+};
+
 }  // namespace
 
 Checkpointer::Checkpointer(const proto::CheckpointPolicy& policy, const CheckpointStore& store, const ShardSet& shards,
@@ -36,16 +61,30 @@ absl::StatusOr<bool> Checkpointer::IsDue(int64_t step) {
          since_begun_.Seconds() >= std::max(kLeastIntervalSeconds, cost * kRunSecondsPerCheckpointSecond);
 }
 
-absl::Status Checkpointer::Write(const proto::Manifest& manifest, bool from_snapshot) {
+absl::StatusOr<Checkpointer::Moment> Checkpointer::FreezeTables(const proto::Manifest& manifest) const {
+  Moment moment = {manifest, saved_step_};
+  if (std::ranges::none_of(manifest.variables(), &proto::Variable::has_table)) return moment;
+  ASSIGN_OR_RETURN(const std::vector<proto::TableUse> uses, shards_.FreezeRows(saved_step_ > 0 ? saved_step_ : -1));
+  moment.manifest.mutable_table_use()->Assign(uses.begin(), uses.end());
+  return moment;
+}
+
+absl::Status Checkpointer::Write(const Moment& moment, bool from_snapshot) {
   const Stopwatch writing;
+  const proto::Manifest& manifest = moment.manifest;
+  RowChanges changes;
+  if (!manifest.table_use().empty()) {
+    changes.rows = std::make_unique<FiniteRows>(shards_.FrozenRows(), manifest);
+    for (const proto::TableUse& use : manifest.table_use()) changes.count += use.rows_changed();
+    if (moment.parent_step > 0) changes.parent = store_.FolderOf(moment.parent_step);
+  }
   const auto read = [&](int plane, Range piece, float* values) {
     RETURN_IF_ERROR(shards_.Read(plane, piece, from_snapshot, values));
     // A ReLU can hide a NaN variable from the loss.
-    const bool finite =
-        plane > 0 || std::all_of(values, values + piece.size(), [](float x) { return std::isfinite(x); });
+    const bool finite = plane > 0 || AllFinite({values, values + piece.size()});
     return finite ? absl::OkStatus() : LossDiverged("a variable", manifest.progress().step());
   };
-  RETURN_IF_ERROR(store_.Save(manifest, read, policy_.keep(), pinned_step_));
+  RETURN_IF_ERROR(store_.Save(manifest, read, policy_.keep(), pinned_step_, std::move(changes)));
   write_seconds_ = writing.Seconds();
   return absl::OkStatus();
 }
@@ -57,15 +96,15 @@ absl::Status Checkpointer::Hold(const proto::Manifest& manifest) {
   held_.reset();
   const Stopwatch copying;
   RETURN_IF_ERROR(shards_.TakeSnapshot());
+  ASSIGN_OR_RETURN(held_, FreezeTables(manifest));
   snapshot_seconds_ = copying.Seconds();
-  held_ = manifest;
   return absl::OkStatus();
 }
 
 void Checkpointer::WriteHeldBehind() {
-  saved_step_ = held_->progress().step();
-  writing_ = std::async(std::launch::async, [this, manifest = *std::exchange(held_, std::nullopt)] {
-    return Write(manifest, /*from_snapshot=*/true);
+  saved_step_ = held_->step();
+  writing_ = std::async(std::launch::async, [this, moment = *std::exchange(held_, std::nullopt)] {
+    return Write(moment, /*from_snapshot=*/true);
   });
 }
 
@@ -76,7 +115,7 @@ absl::Status Checkpointer::HoldBest(const proto::Manifest& manifest) {
 absl::Status Checkpointer::Begin(const proto::Manifest& manifest) {
   const int64_t step = manifest.progress().step();
   if (!snapshots_) return SaveNow(manifest);
-  if (held_ && held_->progress().step() < step) {
+  if (held_ && held_->step() < step) {
     WriteHeldBehind();
     // This moment's turn comes when that is written, unless it was asked for by its step.
     if (!policy_.has_every_steps() || step % policy_.every_steps() != 0) return absl::OkStatus();
@@ -89,11 +128,14 @@ absl::Status Checkpointer::Begin(const proto::Manifest& manifest) {
 
 absl::Status Checkpointer::SaveNow(const proto::Manifest& manifest) {
   const int64_t step = manifest.progress().step();
-  if (held_ && held_->progress().step() < step) WriteHeldBehind();
+  if (held_ && held_->step() < step) WriteHeldBehind();
   held_.reset();
   RETURN_IF_ERROR(Drain());
   since_begun_.Restart();
-  return std::exchange(saved_step_, step) == step ? absl::OkStatus() : Write(manifest, /*from_snapshot=*/false);
+  if (saved_step_ == step) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Moment moment, FreezeTables(manifest));
+  saved_step_ = step;
+  return Write(moment, /*from_snapshot=*/false);
 }
 
 }  // namespace halyard

@@ -37,7 +37,16 @@ class Checkpointer {
   absl::Status Drain();
 
  private:
-  absl::Status Write(const proto::Manifest& manifest, bool from_snapshot);
+  // A manifest, and the checkpoint that its tables' rows are changes to, or 0 for none.
+  struct Moment {
+    proto::Manifest manifest;
+    int64_t parent_step = 0;
+
+    int64_t step() const { return manifest.progress().step(); }
+  };
+
+  absl::StatusOr<Moment> FreezeTables(const proto::Manifest& manifest) const;
+  absl::Status Write(const Moment& moment, bool from_snapshot);
   void WriteHeldBehind();
   absl::Status Hold(const proto::Manifest& manifest);
 
@@ -49,7 +58,7 @@ class Checkpointer {
   // The newest that is on disk or on its way there.
   int64_t saved_step_;
   // What the shards' snapshot is of, until its write begins.
-  std::optional<proto::Manifest> held_;
+  std::optional<Moment> held_;
   Stopwatch since_begun_;
   // What the last snapshot and write took. The writer sets the second.
   double snapshot_seconds_ = 0;

@@ -10,6 +10,16 @@ namespace halyard {
 // Its variables and optimizer state. A snapshot takes as much again.
 int64_t ShardBytes(const proto::Optimizer& optimizer, Range range);
 
+// A guess at what a run's first checkpoint holds.
+int64_t FirstCheckpointBytes(const proto::Optimizer& optimizer, const Layout& layout);
+
+// What the shard on `host` may use for tables. `present` is all of the cluster's hosts, each of which may hold so many
+// shards at once.
+int64_t TableBytes(const proto::Job& job, const HostHandle& host, const Hosts& present, int shards_per_host);
+
+// About how many values one shard updates in a step.
+int64_t UpdatedFloats(const Model& model, const proto::Sharding& sharding, int shard);
+
 // Its gradients and, unless it is on a GPU, its activations.
 int64_t ReplicaBytes(const Model& model, int slots, bool on_gpu);
 

@@ -29,6 +29,14 @@ class ShardSet {
   absl::Status Restore(const Checkpoint& checkpoint) const;
   absl::Status TakeSnapshot() const;
 
+  // Calls `produce` with a sink for rows that the shards have never had. No lease may be in progress.
+  using RowSink = std::function<absl::Status(const Row&)>;
+  absl::Status WriteRows(absl::FunctionRef<absl::Status(const RowSink&)> produce) const;
+  // Has each shard set aside its rows that changed after step `since`, or with -1 all of them.
+  absl::StatusOr<std::vector<proto::TableUse>> FreezeRows(int64_t since) const;
+  // Reads those, once.
+  std::unique_ptr<RowCursor> FrozenRows() const;
+
   absl::StatusOr<proto::Tally> TakeTally() const;
 
   // Ends the replicas' generation, and returns the most that any shard applied in it.
@@ -38,9 +46,11 @@ class ShardSet {
  private:
   using Fill = absl::FunctionRef<void(int shard, proto::Command&)>;
 
-  // One call to each shard that holds part of `range`.
-  absl::StatusOr<std::vector<proto::Reply>> Ask(Range range, const char* purpose, Fill fill) const;
-  Range whole() const { return {0, ranges_.back().end}; }
+  // One call to each of the shards that are chosen, that hold part of a range, or that there are.
+  absl::StatusOr<std::vector<proto::Reply>> Ask(absl::FunctionRef<bool(int shard)> chosen, const char* purpose,
+                                                Fill fill) const;
+  absl::StatusOr<std::vector<proto::Reply>> AskHolders(Range range, const char* purpose, Fill fill) const;
+  absl::StatusOr<std::vector<proto::Reply>> AskAll(const char* purpose, Fill fill) const;
   proto::Command::State StateOf(int shard, int plane, Range piece) const;
 
   const std::string id_;

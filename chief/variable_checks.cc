@@ -9,7 +9,7 @@ absl::Status CheckVariables(const proto::Job& job, const Layout& layout) {
   if (job.has_tune()) return absl::OkStatus();
   RETURN_IF_ERROR(CheckExclusions(job.optimizer(), layout));
   if (!job.training().has_warm_start()) return absl::OkStatus();
-  return ReadWarmStart(job.training().warm_start(), layout, [](Range, const float*) { return absl::OkStatus(); });
+  return CheckWarmStart(job.training().warm_start(), layout);
 }
 
 }  // namespace halyard

@@ -15,6 +15,8 @@ std::unique_ptr<InputEncoder> NewEncoder(proto::PreparedInput prepared) {
       return NewNumericEncoder(std::move(prepared));
     case proto::InputSpec::kCategorical:
       return NewCategoricalEncoder(std::move(prepared));
+    case proto::InputSpec::kIds:
+      return NewIdsEncoder(std::move(prepared));
     case proto::InputSpec::kText:
       return NewTextEncoder(std::move(prepared));
     case proto::InputSpec::kImage:
@@ -84,6 +86,7 @@ absl::Status Preprocessor::ExpandSpecs(const Names& available) {
     if (spec.has_numeric()) RETURN_IF_ERROR(Expand(*spec.mutable_numeric()->mutable_columns(), available, taken));
     if (spec.has_categorical())
       RETURN_IF_ERROR(Expand(*spec.mutable_categorical()->mutable_columns(), available, taken));
+    if (spec.has_ids()) RETURN_IF_ERROR(Expand(*spec.mutable_ids()->mutable_columns(), available, taken));
     proto::PreparedInput prepared;
     *prepared.mutable_spec() = std::move(spec);
     AddInput(std::move(prepared));
@@ -118,11 +121,11 @@ absl::Status Preprocessor::LayOut() {
   for (Part& part : parts_) {
     const proto::PreparedInput& prepared = part.encoder->prepared();
     const ElementType type = part.encoder->type();
-    part.offset = RoundUp(form_.row_bytes, ElementBytes(type));
+    part.offset = RoundUp(form_.row_bytes, ElementAlignment(type));
     form_.inputs.push_back({prepared.spec().name(), Shape(prepared.shape().begin(), prepared.shape().end()), type,
                             part.offset, part.encoder->id_count()});
     form_.row_bytes = part.offset + form_.inputs.back().bytes();
-    alignment = std::max(alignment, ElementBytes(type));
+    alignment = std::max(alignment, ElementAlignment(type));
   }
   form_.row_bytes = RoundUp(form_.row_bytes, alignment);
   if (form_.row_bytes + form_.label_width * sizeof(float) <= kMaxRecordBytes) return absl::OkStatus();

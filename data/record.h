@@ -28,7 +28,7 @@ struct Field {
     kMissing,
     // A table's cell, in UTF-8.
     kCell,
-    // `count` strings of any bytes, of which `bytes` is the first.
+    // `count` strings of any bytes. If there are several, each follows four bytes with its length.
     kBytes,
     // `count` numbers of `type`.
     kNumbers,
@@ -51,6 +51,17 @@ struct Field {
 };
 
 using Fields = std::span<const Field>;
+
+// Of a field that does not hold numbers.
+template <typename Visitor>
+void ForEachString(const Field& field, Visitor visit) {
+  if (field.count == 1) visit(field.bytes);
+  for (absl::string_view rest = field.count > 1 ? field.bytes : ""; !rest.empty();) {
+    const absl::string_view text = rest.substr(sizeof(uint32_t), Load<uint32_t>(rest.data()));
+    rest.remove_prefix(sizeof(uint32_t) + text.size());
+    visit(text);
+  }
+}
 
 // The one value of a field as text, which may be kept in `room`. A missing value is empty.
 absl::StatusOr<absl::string_view> TextOf(const Field& field, std::string& room);

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "storage/scratch_file.h"
 
 namespace halyard {
 namespace {
@@ -17,24 +18,15 @@ constexpr int64_t kPieceBytes = 256 << 10;
 // What is left of a disk for everything else on the machine, the job's checkpoints among it.
 constexpr int64_t kSpareDiskBytes = 256 << 20;
 
-// /tmp is often memory itself.
-Path DiskFolder() {
-  const char* chosen = std::getenv("TMPDIR");
-  if (chosen != nullptr && *chosen != '\0') return chosen;
-  return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-}
-
 absl::Status OnDisk(const absl::Status& status) {
   if (status.ok()) return status;
-  return Failure("data that is over data.max_memory_bytes goes to ", DiskFolder().string(), ": ", status.message(),
+  return Failure("data that is over data.max_memory_bytes goes to ", ScratchDisk().string(), ": ", status.message(),
                  "; set TMPDIR to a folder with room");
 }
 
 absl::StatusOr<Descriptor> NewDiskFile() {
-  std::string name = DiskFolder() / "halyard-data-XXXXXX";
-  Descriptor file(mkostemp(name.data(), O_CLOEXEC));
-  if (!file.valid()) return OnDisk(SystemFailure("cannot create a file"));
-  unlink(name.c_str());
+  absl::StatusOr<Descriptor> file = NewScratchFile();
+  RETURN_IF_ERROR(OnDisk(file.status()));
   return file;
 }
 

@@ -48,6 +48,16 @@ absl::Status MoveState(ShardState* shard, Snapshot& snapshot, const proto::Comma
   return shard->Write(state.plane(), part, state.values().data());
 }
 
+absl::Status MoveRows(Shard& shard, const proto::Command::Rows& rows, proto::Reply& reply) {
+  if (rows.has_write()) return shard.WriteRows(rows.write());
+  if (rows.has_freeze_since()) {
+    ASSIGN_OR_RETURN(*reply.mutable_table_use(), shard.FreezeRows(rows.freeze_since()));
+  } else {
+    ASSIGN_OR_RETURN(*reply.mutable_values(), shard.NextFrozenRows());
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 TaskTable::~TaskTable() {
@@ -125,6 +135,7 @@ absl::Status TaskTable::RunOnShard(Snapshot& snapshot, const proto::Command& com
   if (command.has_resume()) {
     return shard->Resume(command.resume().applied(), command.resume().generation(), command.resume().replicas());
   }
+  if (command.has_rows()) return MoveRows(*shard, command.rows(), reply);
   if (!command.has_tally()) return MoveState(shard.get(), snapshot, command, reply);
   *reply.mutable_tally() = shard->TakeTally();
   return absl::OkStatus();

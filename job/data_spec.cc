@@ -37,6 +37,11 @@ absl::Status CheckCategorical(const proto::CategoricalInput& categorical) {
   return In("vocabulary", CheckDistinct(categorical.vocabulary()));
 }
 
+absl::Status CheckIds(const proto::IdsInput& ids) {
+  if (ids.has_separator() && !ids.has_length()) return BadInput("separator needs a length: the most ids in one column");
+  return ids.has_separator() && ids.separator().empty() ? BadInput("separator is empty") : absl::OkStatus();
+}
+
 absl::Status CompleteText(proto::TextInput& text) {
   if (!text.has_hash_buckets()) {
     if (!text.has_max_tokens()) text.set_max_tokens(kDefaultMaxTokens);
@@ -55,6 +60,7 @@ absl::Status CompleteInput(proto::InputSpec& input) {
   RETURN_IF_ERROR(CheckDistinct(ColumnsOf(input)));
   if (input.has_numeric()) return CheckNumeric(input.numeric());
   if (input.has_categorical()) return CheckCategorical(input.categorical());
+  if (input.has_ids()) return CheckIds(input.ids());
   if (input.has_text()) return CompleteText(*input.mutable_text());
   return input.has_image() ? CheckImage(input.image()) : absl::OkStatus();
 }
@@ -173,7 +179,9 @@ std::vector<std::string> ColumnsOf(const proto::InputSpec& input) {
   if (input.has_text()) return {input.text().column()};
   if (input.has_image()) return {input.image().column()};
   if (input.has_array()) return {input.array().column()};
-  const auto& columns = input.has_numeric() ? input.numeric().columns() : input.categorical().columns();
+  const auto& columns = input.has_numeric() ? input.numeric().columns()
+                        : input.has_ids()   ? input.ids().columns()
+                                            : input.categorical().columns();
   return {columns.begin(), columns.end()};
 }
 

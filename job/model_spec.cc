@@ -106,9 +106,45 @@ absl::Status CompleteInitializers(const proto::Job& job, pb::Message& arguments)
 // What the layers use of the model's own settings.
 struct Uses {
   bool kernel_regularizer = false;
+  bool tables = false;
 };
 
+absl::Status CheckEmbedding(const proto::Embedding& embedding) {
+  if (!embedding.sparse()) {
+    const char* extra = embedding.has_combiner()            ? "combiner"
+                        : embedding.has_admit_after()       ? "admit_after"
+                        : embedding.has_evict_after_steps() ? "evict_after_steps"
+                                                            : nullptr;
+    return extra == nullptr ? absl::OkStatus() : BadInput(extra, R"(: it needs "sparse": true)");
+  }
+  if (embedding.has_embeddings_regularizer()) {
+    return BadInput("embeddings_regularizer: it would touch every row of a sparse table; use optimizer.weight_decay");
+  }
+  if (embedding.embeddings_initializer().type() == proto::Initializer::orthogonal) {
+    return BadInput("embeddings_initializer: a sparse table's rows are drawn one by one, so it cannot be orthogonal");
+  }
+  constexpr int kWidest = 65536;
+  return embedding.output_dim() <= kWidest ? absl::OkStatus()
+                                           : BadInput("output_dim: a sparse one is at most ", kWidest);
+}
+
+// Tables live on the ps, and the variables with them.
+absl::Status CompleteTopology(proto::Job& job, const Uses& uses) {
+  if (!uses.tables) {
+    return job.topology().has_table_memory_bytes()
+               ? BadInput("topology.table_memory_bytes: the model has no sparse embedding")
+               : absl::OkStatus();
+  }
+  if (job.topology().variables() == proto::Topology::gpu) {
+    return BadInput("topology.variables: a model with a sparse embedding keeps them on the ps; use cpu");
+  }
+  job.mutable_topology()->set_variables(proto::Topology::cpu);
+  return absl::OkStatus();
+}
+
 absl::Status CompleteArgumentsOf(const proto::Job& job, proto::Layer& layer, Uses& uses) {
+  if (layer.has_embedding()) RETURN_IF_ERROR(Under("embedding", CheckEmbedding(layer.embedding())));
+  uses.tables |= layer.embedding().sparse();
   if (layer.has_conv2d()) layer.mutable_conv2d()->mutable_strides()->Resize(2, 1);
   if (layer.has_zero_padding2d()) layer.mutable_zero_padding2d()->mutable_padding()->Resize(2, 1);
   if (layer.has_max_pooling2d() || layer.has_average_pooling2d()) {
@@ -223,7 +259,7 @@ absl::Status CompleteModel(proto::Job& job) {
   if (model.has_kernel_regularizer() && !uses.kernel_regularizer) {
     return BadInput("model.kernel_regularizer: it applies to no layer, since none has a kernel without one of its own");
   }
-  return absl::OkStatus();
+  return CompleteTopology(job, uses);
 }
 
 bool IsCrossEntropy(const proto::Loss& loss) { return proto::Loss::Type_Name(loss.type()).ends_with("crossentropy"); }

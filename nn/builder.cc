@@ -23,6 +23,17 @@ TensorId Builder::AddVariable(const std::string& name, const Shape& shape, proto
   return owners_[id] = id;
 }
 
+std::pair<TensorId, TensorId> Builder::AddTable(const std::string& name, proto::Variable how, TableLookup lookup) {
+  const TensorId vectors = AddVariable(name, {lookup.ids.width}, std::move(how));
+  parameter_count_ -= lookup.ids.width;
+  lookup.trained = !frozen_;
+  unplaced_lookups_[vectors] = lookup;
+  const int64_t count = int64_t{rows()} * lookup.vectors();
+  graph_.tensors[vectors].size = count * lookup.ids.width;
+  if (!lookup.has_mask) return {vectors, kNoTensor};
+  return {vectors, owners_.emplace(Add({Storage::kVariable, count, count * lookup.ids.width}), vectors).first->first};
+}
+
 TensorId Builder::PartOf(TensorId variable, int part, int parts) {
   if (variable == kNoTensor) return kNoTensor;
   Tensor tensor = graph_.tensors[variable];
@@ -45,10 +56,18 @@ TensorId Builder::EmitPenalty() {
 Layout Builder::PlaceVariables() {
   Layout layout;
   std::map<TensorId, int64_t> starts;
+  std::vector<TensorId> tables;
   for (const bool trained : {true, false}) {
     for (const auto& [id, variable] : variables_) {
-      if (trained != (variable.statistic() || variable.frozen())) starts[id] = layout.Add(variable).begin;
+      if (trained == (variable.statistic() || variable.frozen())) continue;
+      starts[id] = layout.Add(variable).begin;
+      if (variable.has_table()) tables.push_back(id);
     }
+  }
+  int64_t next = graph_.vectors_begin = RoundUp(layout.size(), kBlockFloats);
+  for (const TensorId id : tables) {
+    TableLookup& lookup = lookups_.emplace_back(unplaced_lookups_[id]);
+    starts[id] = lookup.offset = std::exchange(next, next + lookup.RoomFor(rows()));
   }
   for (const auto& [id, owner] : owners_) graph_.tensors[id].offset += starts[owner];
   return layout;

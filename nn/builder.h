@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "nn/graph.h"
+#include "nn/table_lookup.h"
 #include "proto/model.pb.h"
 #include "tensor/examples.h"
 #include "tensor/layout.h"
@@ -40,6 +41,8 @@ class Builder {
   // `how` has the initializer. As in Keras, a frozen variable's regularizer counts for nothing.
   TensorId AddVariable(const std::string& name, const Shape& shape, proto::Variable how,
                        const proto::Regularizer& regularizer = {});
+  // Returns the operands that hold what was looked up for all rows: the vectors, and the mask or kNoTensor.
+  std::pair<TensorId, TensorId> AddTable(const std::string& name, proto::Variable how, TableLookup lookup);
   // One of a variable's equal parts, as an operand of its own. Passes kNoTensor through.
   TensorId PartOf(TensorId variable, int part, int parts);
   TensorId AddActivation(const Shape& shape);
@@ -78,8 +81,11 @@ class Builder {
   // Call it once, last: gives the variables and their gradients their places in the flat buffer.
   Layout PlaceVariables();
 
+  // By table, once the variables are placed.
+  const std::vector<TableLookup>& lookups() const { return lookups_; }
   const Graph& graph() const { return graph_; }
-  // Values in the variables so far.
+  bool has_variables() const { return !variables_.empty(); }
+  // Values in the variables so far, without the tables.
   int64_t parameter_count() const { return parameter_count_; }
 
  private:
@@ -98,6 +104,8 @@ class Builder {
   std::map<TensorId, proto::Variable> variables_;
   // The variable that each variable, part or gradient lies in. Until PlaceVariables, offsets count from its start.
   std::map<TensorId, TensorId> owners_;
+  std::map<TensorId, TableLookup> unplaced_lookups_;
+  std::vector<TableLookup> lookups_;
   std::vector<Derivative> tape_;
 };
 

@@ -4,14 +4,14 @@
 
 namespace halyard {
 
-std::vector<int64_t> Graph::FinalFrom(bool or_reads) const {
+std::vector<int64_t> Graph::FinalFrom(bool or_reads, int64_t end) const {
   // Variables start on such borders, so none is split.
   constexpr int64_t kAlignment = 64;
   std::vector<int64_t> positions(ops.size());
   int64_t pending = 0;
   const auto await = [&](const std::vector<TensorId>& operands, Storage storage) {
     for (const TensorId id : operands) {
-      if (id == kNoTensor || tensors[id].storage != storage) continue;
+      if (id == kNoTensor || tensors[id].storage != storage || tensors[id].offset >= end) continue;
       pending = std::max(pending, RoundUp(tensors[id].offset + tensors[id].size, kAlignment));
     }
   };

@@ -200,9 +200,12 @@ struct Graph {
   std::vector<Op> ops;
   // For the loss: one for each class, or none.
   std::vector<float> class_weights;
+  // From here on, the flat buffers hold what table_lookup.h describes.
+  int64_t vectors_begin = INT64_MAX;
 
-  // For each op, the position from which on no later op writes a gradient or, with `or_reads`, reads a variable.
-  std::vector<int64_t> FinalFrom(bool or_reads = false) const;
+  // For each op, the position from which on, up to `end`, no later op writes a gradient or, with `or_reads`, reads a
+  // variable.
+  std::vector<int64_t> FinalFrom(bool or_reads, int64_t end = INT64_MAX) const;
 
   // The gradients that `op` writes whose variables have regularizers.
   std::vector<Tensor> PenalizedBy(const Op& op) const;

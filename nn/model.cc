@@ -26,6 +26,17 @@ absl::StatusOr<Value> BuildLayers(const proto::Model& spec, const Examples& exam
   return output;
 }
 
+absl::Status CheckKeysAreNotLoaded(const Graph& graph, const Examples& examples) {
+  for (const Op& op : graph.ops) {
+    if (const auto* load = op.As<op::LoadFeatures>(); load != nullptr && load->type == ElementType::kKey) {
+      return BadInput("model.layers: the data's input \"",
+                      std::ranges::find(examples.inputs, load->offset, &Input::offset)->name,
+                      "\" holds ids, which only a sparse embedding can read");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 double Model::Flops() const {
@@ -44,6 +55,10 @@ double Model::Flops() const {
   return flops;
 }
 
+int64_t Model::FlatFloats() const {
+  return lookups.empty() ? layout.size() : lookups.back().offset + lookups.back().RoomFor(graph.rows);
+}
+
 int64_t Model::ActivationBytes() const {
   int64_t floats = 0;
   for (const Op& op : graph.ops) {
@@ -58,7 +73,7 @@ absl::StatusOr<Model> BuildModel(const proto::Model& spec, const Examples& examp
   Builder builder(rows, pass, spec.kernel_regularizer());
   Model model;
   ASSIGN_OR_RETURN(const Value output, BuildLayers(spec, examples, builder, model.layers));
-  if (builder.parameter_count() == 0) return BadInput("model.layers: no layer has variables to train");
+  if (!builder.has_variables()) return BadInput("model.layers: no layer has variables to train");
   std::vector<float> class_weights;
   if (pass == Pass::kPrediction) {
     builder.Emit({op::Output{}, {output.id}, {kNoTensor}});
@@ -66,13 +81,16 @@ absl::StatusOr<Model> BuildModel(const proto::Model& spec, const Examples& examp
     ASSIGN_OR_RETURN(class_weights, AddObjective(builder, spec, output, examples.label_width));
   }
   model.layout = builder.PlaceVariables();
-  if (pass == Pass::kTraining && model.layout.trained_size() == 0) {
+  model.lookups = builder.lookups();
+  if (pass == Pass::kTraining && model.layout.trained_size() == 0 &&
+      std::ranges::none_of(model.lookups, &TableLookup::trained)) {
     return BadInput("model.layers: no trainable layer has variables, so there is nothing to train");
   }
   model.graph = builder.graph();
   model.graph.class_weights = std::move(class_weights);
   model.outputs = ElementCount(output.shape);
   DropUnusedOps(model.graph);
+  RETURN_IF_ERROR(CheckKeysAreNotLoaded(model.graph, examples));
   if (fuse) FuseElementwiseOps(model.graph);
   return model;
 }

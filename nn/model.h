@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "nn/graph.h"
 #include "nn/layer_summary.h"
+#include "nn/table_lookup.h"
 #include "proto/model.pb.h"
 #include "tensor/examples.h"
 #include "tensor/layout.h"
@@ -13,6 +14,8 @@ namespace halyard {
 struct Model {
   Layout layout;
   Graph graph;
+  // One for each of the layout's tables.
+  std::vector<TableLookup> lookups;
   // The length of an example's output.
   int outputs = 0;
   // In the order that they run. The last one has the shape of the output.
@@ -20,6 +23,8 @@ struct Model {
 
   // Of the matrix products and convolutions in one run of the graph.
   double Flops() const;
+  // The length of the flat buffers that a run takes.
+  int64_t FlatFloats() const;
   // An upper bound: back ends reuse memory.
   int64_t ActivationBytes() const;
 };

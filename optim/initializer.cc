@@ -52,7 +52,31 @@ void Draw(const proto::Variable& variable, uint64_t key, Range indices, float* o
   }
 }
 
+void DrawAndScale(const proto::Variable& variable, uint64_t key, Range indices, float* out) {
+  Draw(variable, key, indices, out);
+  if (!variable.has_gain() && !variable.has_mean()) return;
+  for (float& value : std::span(out, indices.size())) {
+    value = value * (variable.has_gain() ? variable.gain() : 1) + variable.mean();
+  }
+}
+
+uint64_t StreamOf(const proto::Variable& variable, int64_t seed) {
+  return RandomBits(RandomKey(seed, RandomUse::kInitializer), StableHash(variable.name()));
+}
+
 }  // namespace
+
+RowInitializer::RowInitializer(const proto::Variable& table, int64_t seed)
+    : table_(table), stream_(StreamOf(table, seed)), dense_rows_(kMaxElements / table.shape(0)) {}
+
+void RowInitializer::Draw(const Key& key, float* values) const {
+  const int64_t width = table_.shape(0);
+  if (const uint64_t id = key.id(); id < dense_rows_ && key == Key::OfUnsigned(0, id)) {
+    const int64_t first = id * width;
+    return DrawAndScale(table_, stream_, {first, first + width}, values);
+  }
+  DrawAndScale(table_, RandomBits(RandomBits(stream_, key.tag), key.id()), {0, width}, values);
+}
 
 void Initialize(const Layout& layout, int64_t seed, Range part, float* values) {
   for (int i = 0; i < layout.variables().size(); ++i) {
@@ -60,11 +84,8 @@ void Initialize(const Layout& layout, int64_t seed, Range part, float* values) {
     const Range overlap = whole.Overlap(part);
     if (overlap.size() == 0) continue;
     const proto::Variable& variable = layout.variables()[i];
-    const uint64_t key = RandomBits(RandomKey(seed, RandomUse::kInitializer), StableHash(variable.name()));
-    const std::span drawn(values + (overlap.begin - part.begin), overlap.size());
-    Draw(variable, key, {overlap.begin - whole.begin, overlap.end - whole.begin}, drawn.data());
-    if (!variable.has_gain() && !variable.has_mean()) continue;
-    for (float& value : drawn) value = value * (variable.has_gain() ? variable.gain() : 1) + variable.mean();
+    DrawAndScale(variable, StreamOf(variable, seed), {overlap.begin - whole.begin, overlap.end - whole.begin},
+                 values + (overlap.begin - part.begin));
   }
 }
 

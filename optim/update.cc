@@ -72,6 +72,19 @@ void UpdateRange(const UpdateRule& rule, std::span<const float* const> gradients
   WithRule(rule.kind, [&](auto type) { SumAndApply<decltype(type)>(rule, gradients, planes, begin, end); });
 }
 
+template <typename Rule>
+void ApplyToRows(const UpdateRule& rule, std::span<const float* const> gradients, float* const* rows, int64_t width) {
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    Planes planes = {};
+    for (int plane = 0; plane <= Rule::kStatePlanes; ++plane) planes[plane] = rows[i] + plane * width;
+    ApplyRule<Rule, false>(rule, gradients[i], nullptr, planes, 0, width);
+  }
+}
+
+void UpdateEachRow(const UpdateRule& rule, std::span<const float* const> gradients, float* const* rows, int width) {
+  WithRule(rule.kind, [&](auto type) { ApplyToRows<decltype(type)>(rule, gradients, rows, width); });
+}
+
 }  // namespace
 }  // namespace halyard::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -81,6 +94,11 @@ namespace halyard {
 
 HWY_EXPORT(UpdateRange);
 HWY_EXPORT(SquareRange);
+HWY_EXPORT(UpdateEachRow);
+
+void UpdateRows(const UpdateRule& rule, std::span<const float* const> gradients, float* const* rows, int width) {
+  HWY_DYNAMIC_DISPATCH(UpdateEachRow)(rule, gradients, rows, width);
+}
 
 double SquaresOfSum(std::span<const float* const> gradients, int64_t begin, int64_t end) {
   return HWY_DYNAMIC_DISPATCH(SquareRange)(gradients, begin, end);

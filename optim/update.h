@@ -16,6 +16,10 @@ using Planes = std::array<float*, 1 + kMaxStatePlanes>;
 void Update(const UpdateRule& rule, std::span<const float* const> gradients, const Planes& planes, int64_t begin,
             int64_t end);
 
+// Applies the rule to rows of a table, each with its own gradient. A row is `width` values and then as many of each
+// plane of state.
+void UpdateRows(const UpdateRule& rule, std::span<const float* const> gradients, float* const* rows, int width);
+
 // Sums `gradients` in the same way, and then the squares of that.
 double SquaresOfSum(std::span<const float* const> gradients, int64_t begin, int64_t end);
 

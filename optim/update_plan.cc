@@ -35,6 +35,7 @@ UpdatePlan::UpdatePlan(const proto::Optimizer& optimizer, const Layout& layout)
     const proto::Variable& variable = layout.variables()[index];
     const bool decays = std::ranges::none_of(optimizer.exclude_from_weight_decay(),
                                              [&](const std::string& pattern) { return IsExcluded(variable, pattern); });
+    if (variable.has_table()) tables_.push_back({{}, index, !variable.frozen(), decays});
     // With the gap after it, which stays zero, so that pieces are whole vectors.
     const int64_t end = index + 1 < layout.variables().size() ? layout.range(index + 1).begin : layout.size();
     for (int64_t at = layout.range(index).begin; at < end; at = pieces_.back().range.end) {
@@ -58,6 +59,7 @@ void UpdatePlan::FindScales(std::span<const double> squares, double* scales) con
   for (size_t i = 0; i < pieces_.size(); ++i) {
     if (pieces_[i].trained) sums[pieces_[i].variable] += squares[i];
   }
+  for (size_t i = 0; i < tables_.size(); ++i) sums[tables_[i].variable] = squares[pieces_.size() + i];
   const double all = std::accumulate(sums.begin(), sums.end(), 0.0);
   for (double& sum : sums) sum = ClippingScale(joint_ ? all : sum, norm_);
 }

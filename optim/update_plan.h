@@ -29,11 +29,14 @@ class UpdatePlan {
   // The indices of the pieces in a run of whole blocks.
   Range PiecesOf(Range blocks) const;
 
+  // One for each table, with an empty range.
+  const std::vector<Piece>& tables() const { return tables_; }
+
   int scales() const { return scales_; }
   double norm() const { return norm_; }
   bool norm_is_joint() const { return joint_; }
 
-  // From the sum of squares of each piece of a gradient.
+  // From the sum of squares of each piece of a gradient, and then of each table.
   void FindScales(std::span<const double> squares, double* scales) const;
 
   // `scales` is ignored unless there are any.
@@ -41,6 +44,7 @@ class UpdatePlan {
 
  private:
   std::vector<Piece> pieces_;
+  std::vector<Piece> tables_;
   double norm_;
   bool joint_;
   int scales_;

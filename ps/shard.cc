@@ -38,8 +38,8 @@ Shard::Shard(const proto::ShardSpec& spec, Segment segment, Mapping state)
       step_(spec.step()),
       first_step_(step_),
       score_(sharding().sums()),
-      slot_gradients_(sharding().slots()),
       team_(spec.threads()),
+      tables_(spec, team_),
       admission_(spec.step(), spec.max_staleness()) {
   const Range own = RangeOf(sharding().shards(index()));
   planes_[0] = segment_.memory().data<float>();
@@ -66,10 +66,32 @@ absl::StatusOr<std::shared_ptr<Shard::Seat>> Shard::Join(const proto::Join& join
     return Failure("replica ", replica, " cannot join this shard");
   }
   // Pages that belong to other shards are never touched, so they take no memory.
-  const int64_t bytes = ReplicaSegmentMap(current_, replica).size();
-  ASSIGN_OR_RETURN(Mapping staging, segment ? Mapping::View(*segment, 0, bytes) : Mapping::Allocate(bytes));
+  const ReplicaSegmentMap map(current_, replica);
+  const auto take = [&](int64_t begin, int64_t end) {
+    return segment ? Mapping::View(*segment, begin, end - begin) : Mapping::Allocate(end - begin);
+  };
+  ASSIGN_OR_RETURN(Mapping staging, take(0, map.flat_end()));
+  ASSIGN_OR_RETURN(Mapping parcels, take(map.parcel(index(), 0), map.parcel(index() + 1, 0)));
+  answer(replica).failure[0] = '\0';
   answer(replica).answered.Set(0);
-  return seats_[replica] = std::make_shared<Seat>(current_, replica, std::move(staging));
+  return seats_[replica] = std::make_shared<Seat>(current_, replica, std::move(staging), std::move(parcels));
+}
+
+absl::StatusOr<std::span<const float>> Shard::Lookup(Seat& seat, int buffer, bool with_keys_ahead) {
+  if (plan_.tables().empty() || buffer < 0 || buffer >= seat.buffers()) return Failure("there is nothing to look up");
+  const std::lock_guard lock(mutex_);
+  if (seat.fenced_) return Fenced();
+  const BusyTime::Scope busy(busy_, "lookup");
+  const std::byte* parcel = seat.parcel(buffer).data();
+  auto* rows = segment_.memory().data<float>(ShardSegmentMap(sharding(), index()).rows(seat.replica()));
+  ASSIGN_OR_RETURN(const KeyList keys, KeyList::At(parcel + ParcelMap::keys(), sharding()));
+  RETURN_IF_ERROR(tables_.Read(keys, step_, rows));
+  if (with_keys_ahead) {
+    ASSIGN_OR_RETURN(const KeyList ahead, KeyList::At(parcel + ParcelMap(sharding()).keys_ahead(), sharding()));
+    tables_.FetchAhead(ahead, step_);
+  }
+  answer(seat.replica()).wants_keys_ahead = tables_.spills();
+  return std::span<const float>(rows, keys.floats);
 }
 
 absl::Status Shard::Arrive(Seat& seat) {
@@ -89,9 +111,7 @@ absl::Status Shard::Arrive(Seat& seat) {
 absl::Status Shard::Mark(Seat& seat) {
   const std::lock_guard lock(mutex_);
   if (sharding().async()) {
-    if (seat.fenced_) return Fenced();
-    ApplyBatch(seat);
-    return absl::OkStatus();
+    return seat.fenced_ ? Fenced() : ApplyBatch(seat);
   }
   RETURN_IF_ERROR(Arrive(seat));
   seat.marked_ = true;
@@ -106,64 +126,86 @@ absl::StatusOr<std::span<const double>> Shard::Measure(Seat& seat) {
   RETURN_IF_ERROR(Arrive(seat));
   marked_.wait(lock, [&] { return seat.fenced_ || marks_ + 1 == seats_.size(); });
   if (seat.fenced_) return Fenced();
-  ASSIGN_OR_RETURN(const std::span<const float* const> gradients, StagedSlots());
+  RETURN_IF_ERROR(GatherStep());
   const BusyTime::Scope busy(busy_, "measure");
   auto* squares = segment_.memory().data<double>(ShardSegmentMap(sharding(), index()).squares());
   const int64_t begin = range().begin;
   ForEachPiece([&](int64_t piece) {
     const Range part = plan_.pieces()[piece].range;
-    squares[piece - own_pieces_.begin] = SquaresOfSum(gradients, part.begin - begin, part.end - begin);
+    squares[piece - own_pieces_.begin] = SquaresOfSum(slot_gradients_, part.begin - begin, part.end - begin);
   });
-  return std::span<const double>(squares, own_pieces_.size());
+  if (!slot_rows_.empty()) tables_.Measure(slot_rows_, squares + own_pieces_.size());
+  return std::span<const double>(squares, own_pieces_.size() + plan_.tables().size() * kSquareBins);
 }
 
-absl::StatusOr<std::span<const float* const>> Shard::StagedSlots() {
+absl::Status Shard::Gather(const Seat& seat, int buffer) {
+  slot_gradients_.push_back(seat.gradients(buffer) + range().begin);
+  if (plan_.tables().empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(slot_rows_.emplace_back(), RowGradients::In(seat.parcel(buffer).data(), sharding()));
+  return absl::OkStatus();
+}
+
+absl::Status Shard::GatherStep() {
   for (const auto& seat : seats_) {
     if (!seat || seat->notes().step != step_) return Failure("step ", step_, " is not staged");
-    for (int buffer = 0; buffer < seat->buffers(); ++buffer) {
-      slot_gradients_[seat->replica() + buffer * seats_.size()] =
-          buffer < seat->notes().buffers ? seat->gradients(buffer) + range().begin : nullptr;
-    }
   }
-  // A short batch leaves the last slots empty.
-  const std::span<const float* const> filled(slot_gradients_.begin(), std::ranges::find(slot_gradients_, nullptr));
-  if (filled.empty()) return Failure("step ", step_, " has no gradient");
-  return filled;
+  slot_gradients_.clear();
+  slot_rows_.clear();
+  for (int slot = 0; slot < sharding().slots(); ++slot) {
+    const Seat& seat = *seats_[slot % seats_.size()];
+    const int buffer = slot / seats_.size();
+    // A short batch leaves the last slots empty.
+    if (buffer >= seat.notes().buffers) break;
+    RETURN_IF_ERROR(Gather(seat, buffer));
+  }
+  return slot_gradients_.empty() ? Failure("step ", step_, " has no gradient") : absl::OkStatus();
 }
 
 absl::Status Shard::ApplyStep() {
-  ASSIGN_OR_RETURN(const std::span<const float* const> gradients, StagedSlots());
+  RETURN_IF_ERROR(GatherStep());
   for (const auto& seat : seats_) {
     score_.Add({seat->notes().numbers(), score_.sums.size()});
     seat->arrived_ = seat->marked_ = false;
   }
   arrivals_ = marks_ = 0;
-  ApplyUpdate(gradients, seats_[0]->notes());
+  ApplyGathered(seats_[0]->notes());
   return absl::OkStatus();
 }
 
-void Shard::ApplyBatch(Seat& seat) {
+absl::Status Shard::ApplyBatch(Seat& seat) {
+  slot_gradients_.clear();
+  slot_rows_.clear();
+  RETURN_IF_ERROR(Gather(seat, 0));
   score_.Add({seat.notes().numbers(), score_.sums.size()});
   seat.applied_batch_ = seat.notes().step;
   ++seat.updates_;
   seat.pace_.set_seconds(seat.pace_.seconds() + seat.since_admitted_.Seconds());
   seat.pace_.set_marks(seat.pace_.marks() + 1);
-  ApplyUpdate({{seat.gradients(0) + range().begin}}, seat.notes());
+  ApplyGathered(seat.notes());
+  return absl::OkStatus();
 }
 
 void Shard::ForEachPiece(absl::FunctionRef<void(int64_t)> body) {
   team_.ForEach(own_pieces_.size(), [&](int64_t index) { body(own_pieces_.begin + index); });
 }
 
-void Shard::ApplyUpdate(std::span<const float* const> gradients, const Notes& with_scales) {
+void Shard::ApplyGathered(const Notes& with_scales) {
   const BusyTime::Scope busy(busy_, "update");
   const UpdateRule rule = RuleForStep(spec_.optimizer(), step_);
   const double* scales = with_scales.numbers() + sharding().sums();
   const int64_t begin = range().begin;
   ForEachPiece([&](int64_t index) {
     const UpdatePlan::Piece& piece = plan_.pieces()[index];
-    Update(plan_.RuleFor(piece, rule, scales), gradients, planes_, piece.range.begin - begin, piece.range.end - begin);
+    Update(plan_.RuleFor(piece, rule, scales), slot_gradients_, planes_, piece.range.begin - begin,
+           piece.range.end - begin);
   });
+  if (!slot_rows_.empty()) {
+    std::vector<std::optional<UpdateRule>> rules;
+    for (const UpdatePlan::Piece& table : plan_.tables()) {
+      rules.push_back(table.trained ? std::optional(plan_.RuleFor(table, rule, scales)) : std::nullopt);
+    }
+    tables_.Update(slot_rows_, rules, step_);
+  }
   updates().Set(++step_);
 }
 
@@ -194,6 +236,16 @@ absl::Status Shard::Write(int plane, Range part, const void* values) {
   const std::lock_guard lock(mutex_);
   std::memcpy(planes_[plane] + (part.begin - range().begin), values, part.bytes());
   return absl::OkStatus();
+}
+
+absl::Status Shard::WriteRows(absl::string_view packed) {
+  const std::lock_guard lock(mutex_);
+  return tables_.Write(packed, step_);
+}
+
+absl::StatusOr<proto::TableUse> Shard::FreezeRows(int64_t since) {
+  const std::lock_guard lock(mutex_);
+  return tables_.Freeze(since, step_);
 }
 
 proto::Tally Shard::TakeTally() {
@@ -248,11 +300,7 @@ absl::Status Shard::Resume(const proto::Applied& applied, int generation, int re
     const int64_t own = !sharding().async() ? step_ - first_step_ : seat != nullptr ? seat->updates_ : 0;
     if (applied.updates(i) == own) continue;
     if (applied.updates(i) != own + 1 || seat == nullptr) return Failure("the shards are too far apart to go on");
-    if (sharding().async()) {
-      ApplyBatch(*seat);
-    } else {
-      RETURN_IF_ERROR(ApplyStep());
-    }
+    RETURN_IF_ERROR(sharding().async() ? ApplyBatch(*seat) : ApplyStep());
   }
   for (const auto& seat : seats_) {
     if (seat && seat->admitted_batch_ == seat->applied_batch_) admission_.Finish(seat->admitted_batch_);

@@ -13,11 +13,13 @@
 #include "ps/admission.h"
 #include "ps/segments.h"
 #include "ps/shard_state.h"
+#include "ps/tables/table_shard.h"
 #include "tensor/score.h"
 
 namespace halyard {
 
-// A run of blocks of the variables, with their optimizer state. It knows nothing of models or transports.
+// A run of blocks of the variables and a share of the rows of every table, with their optimizer state. It knows nothing
+// of models or transports.
 //
 // A step is staged and then committed. Each replica leaves its gradients and notes in its own staging memory, and marks
 // them once every shard has them. In sync mode the last mark of a step sums all slots in order and updates in place; in
@@ -35,12 +37,16 @@ class Shard : public ShardState {
     // Writable only if the replica joined without a segment.
     Notes& notes() const { return *staging_.data<Notes>(map_.notes()); }
     float* gradients(int buffer) const { return staging_.data<float>(map_.buffer(buffer)); }
+    std::span<std::byte> parcel(int buffer) const {
+      return {parcels_.data(buffer * map_.parcel_bytes()), static_cast<size_t>(map_.parcel_bytes())};
+    }
 
-    Seat(const proto::Sharding& sharding, int replica, Mapping staging)
+    Seat(const proto::Sharding& sharding, int replica, Mapping staging, Mapping parcels)
         : replica_(replica),
           buffers_(BuffersOf(sharding, replica)),
           map_(sharding, replica),
-          staging_(std::move(staging)) {}
+          staging_(std::move(staging)),
+          parcels_(std::move(parcels)) {}
 
    private:
     friend class Shard;
@@ -49,6 +55,7 @@ class Shard : public ShardState {
     const int buffers_;
     const ReplicaSegmentMap map_;
     const Mapping staging_;
+    const Mapping parcels_;
     std::atomic<bool> fenced_ = false;
     // Sync: it has marked, or asked to measure, the step in flight.
     bool arrived_ = false;
@@ -78,10 +85,15 @@ class Shard : public ShardState {
   // joins once in a generation.
   absl::StatusOr<std::shared_ptr<Seat>> Join(const proto::Join& join, const Descriptor* segment);
 
+  // The rows of the keys in one of the replica's parcels, which last until its next lookup. Those keys stay where they
+  // are, for the gradients to come. It also sets the replica's Answer::wants_keys_ahead.
+  absl::StatusOr<std::span<const float>> Lookup(Seat& seat, int buffer, bool with_keys_ahead);
+
   absl::Status Mark(Seat& seat);
 
   // Sync, for clipping by norm: waits for all other replicas' marks, and returns the sum of squares of each of this
-  // shard's pieces of the step's gradient. Replica 0 asks, and its notes then hold the scales.
+  // shard's pieces of the step's gradient, and then its tables' bins. Replica 0 asks, and its notes then hold the
+  // scales.
   absl::StatusOr<std::span<const double>> Measure(Seat& seat);
 
   absl::Status WaitForStep(const Seat& seat, int64_t step) const;
@@ -91,6 +103,11 @@ class Shard : public ShardState {
 
   absl::Status Read(int plane, Range part, void* values) override;
   absl::Status Write(int plane, Range part, const void* values) override;
+
+  // As TableShard has them.
+  absl::Status WriteRows(absl::string_view packed);
+  absl::StatusOr<proto::TableUse> FreezeRows(int64_t since);
+  absl::StatusOr<std::string> NextFrozenRows() { return tables_.NextFrozen(); }
 
   proto::Tally TakeTally();
 
@@ -106,10 +123,11 @@ class Shard : public ShardState {
   Counter& updates() const;
   void EndGeneration();
   absl::Status Arrive(Seat& seat);
-  absl::StatusOr<std::span<const float* const>> StagedSlots();
+  absl::Status Gather(const Seat& seat, int buffer);
+  absl::Status GatherStep();
   absl::Status ApplyStep();
-  void ApplyBatch(Seat& seat);
-  void ApplyUpdate(std::span<const float* const> gradients, const Notes& with_scales);
+  absl::Status ApplyBatch(Seat& seat);
+  void ApplyGathered(const Notes& with_scales);
   // Calls `body` with the index of each piece in the plan.
   void ForEachPiece(absl::FunctionRef<void(int64_t)> body);
 
@@ -134,8 +152,11 @@ class Shard : public ShardState {
   Stopwatch since_first_arrival_;
   double waiting_seconds_ = 0;
   Score score_;
+  // The slots of the update at hand, in order.
   std::vector<const float*> slot_gradients_;
+  std::vector<RowGradients> slot_rows_;
   ThreadTeam team_;
+  TableShard tables_;
 
   // Apart, so that a replica is admitted while another's update runs. It is taken after `mutex_`, and also guards the
   // seats' admitted batches.

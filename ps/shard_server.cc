@@ -13,6 +13,11 @@ absl::Status ServeRequests(Shard& shard, Shard::Seat& seat) {
   for (uint32_t number = 1; request.posted.WaitFor(number, seat.fenced()); ++number) {
     if (request.kind == Request::Kind::kAdmit) {
       ASSIGN_OR_RETURN(answer.batch, shard.Admit(seat, request.end));
+    } else if (request.kind == Request::Kind::kLookup) {
+      // The one request that can fail for a reason that the user must hear of: a full disk.
+      const absl::Status status = shard.Lookup(seat, request.buffer, request.with_keys_ahead != 0).status();
+      if (absl::IsUnavailable(status)) return status;
+      if (!status.ok()) answer.failure[status.message().copy(answer.failure, sizeof answer.failure - 1)] = '\0';
     } else if (request.kind == Request::Kind::kMeasure) {
       RETURN_IF_ERROR(shard.Measure(seat).status());
     } else {
@@ -35,6 +40,15 @@ class StreamSession {
     switch (request.kind_case()) {
       case proto::ShardRequest::kStage:
         return Stage(request.stage());
+      case proto::ShardRequest::kStageParcel:
+        return StageParcel(request.stage_parcel());
+      case proto::ShardRequest::kLookup: {
+        const proto::ShardRequest::Lookup& lookup = request.lookup();
+        ASSIGN_OR_RETURN(const std::span<const float> rows,
+                         shard_.Lookup(seat_, lookup.buffer(), lookup.with_keys_ahead()));
+        reply.set_wants_keys_ahead(shard_.answer(seat_.replica()).wants_keys_ahead);
+        return rows.empty() ? stream_.Send(reply) : stream_.SendAll(reply, std::as_bytes(rows));
+      }
       case proto::ShardRequest::kMark:
         RETURN_IF_ERROR(TakeNotes());
         return shard_.Mark(seat_);
@@ -75,8 +89,18 @@ class StreamSession {
     return stream_.TakePayload(std::as_writable_bytes(room)).status();
   }
 
+  absl::Status StageParcel(const proto::ShardRequest::Stage& stage) {
+    if (stage.buffer() < 0 || stage.buffer() >= seat_.buffers() || stage.begin() < 0 ||
+        stage.begin() >= seat_.parcel(0).size()) {
+      return Failure("received a part of no parcel");
+    }
+    return stream_.TakePayload(seat_.parcel(stage.buffer()).subspan(stage.begin())).status();
+  }
+
   absl::Status Pull(int64_t step) {
     RETURN_IF_ERROR(shard_.WaitForStep(seat_, step));
+    // The reply still shows that the step is applied.
+    if (shard_.range().size() == 0) return stream_.Send(proto::ShardReply());
     // Sync variables cannot change before this replica's next mark, so they are sent from where they lie.
     if (!shard_.sharding().async()) {
       return stream_.SendAll(proto::ShardReply(),

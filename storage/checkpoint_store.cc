@@ -66,13 +66,13 @@ absl::StatusOr<std::optional<Checkpoint>> CheckpointStore::OpenNewestWhole() con
 }
 
 absl::Status CheckpointStore::Save(const proto::Manifest& manifest, const StateReader& read, int keep,
-                                   int64_t pinned_step) const {
+                                   int64_t pinned_step, RowChanges changes) const {
   RETURN_IF_ERROR(MakeFolders(folder_));
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
     if (entry.path().extension() == ".partial") RETURN_IF_ERROR(RemoveTree(entry.path()));
   }
-  absl::Status written = WriteCheckpoint(FolderOf(manifest.progress().step()), manifest, read);
+  absl::Status written = WriteCheckpoint(FolderOf(manifest.progress().step()), manifest, read, std::move(changes));
   if (absl::IsInternal(written)) {
     return Failure("cannot save the checkpoint of step ", manifest.progress().step(), ": ", written.message(),
                    "; earlier checkpoints are whole, and the same command resumes from the newest");

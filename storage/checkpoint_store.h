@@ -31,7 +31,8 @@ class CheckpointStore {
   absl::StatusOr<std::optional<Checkpoint>> OpenNewestWhole() const;
 
   // Adds a checkpoint, and then prunes.
-  absl::Status Save(const proto::Manifest& manifest, const StateReader& read, int keep, int64_t pinned_step = 0) const;
+  absl::Status Save(const proto::Manifest& manifest, const StateReader& read, int keep, int64_t pinned_step = 0,
+                    RowChanges changes = {}) const;
 
   // Deletes all but the newest `keep`, the best, the one that early stopping holds to be the best, and the pinned one.
   absl::Status Prune(int keep, int64_t pinned_step) const;

@@ -22,6 +22,15 @@ struct Statistics {
 
 absl::StatusOr<Statistics> Describe(const Checkpoint& checkpoint, int variable, int plane);
 
+struct TableStatistics {
+  int64_t rows = 0;
+  // Ids that have been seen too seldom to have a row.
+  int64_t waiting = 0;
+  std::vector<Statistics> planes;
+};
+
+absl::StatusOr<TableStatistics> DescribeTable(const Checkpoint& checkpoint, int table);
+
 struct Difference {
   std::string array;
   // Why the values cannot be compared, or empty.

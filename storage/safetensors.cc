@@ -6,6 +6,7 @@
 #include <Eigen/Core>
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "base/json.h"
 #include "base/portable.h"
@@ -14,21 +15,73 @@
 namespace halyard {
 namespace {
 
+constexpr char kIds[] = ":ids";
+constexpr char kTags[] = ":tags";
+
+struct Exported {
+  std::string name;
+  const char* type;
+  int value_bytes;
+  Shape shape;
+  ByteSource produce;
+};
+
+template <typename T>
+absl::string_view BytesOf(const T* values, size_t count) {
+  return {reinterpret_cast<const char*>(values), count * sizeof(T)};
+}
+
+// One pass over a table, to which `append` adds a part of each row.
+ByteSource PartOfRows(const Checkpoint& checkpoint, int table, std::function<void(const Row&, std::string&)> append) {
+  return [&checkpoint, table, append = std::move(append)](const ByteSink& write) {
+    std::string piece;
+    RETURN_IF_ERROR(checkpoint.tables().Rows(table)->ForEach([&](const Row& row) {
+      if (row.admitted()) append(row, piece);
+      return piece.size() < kPackedRowsBytes ? absl::OkStatus() : write(std::exchange(piece, {}));
+    }));
+    return write(piece);
+  };
+}
+
+absl::Status AddTable(const Checkpoint& checkpoint, int table, std::vector<Exported>& arrays) {
+  int64_t rows = 0;
+  RETURN_IF_ERROR(checkpoint.tables().Rows(table)->ForEach([&](const Row& row) {
+    rows += row.admitted();
+    return absl::OkStatus();
+  }));
+  const std::string& name = checkpoint.layout().table(table).name();
+  const int64_t width = checkpoint.layout().table(table).shape(0);
+  const auto ids = [](const Row& row, std::string& out) {
+    const uint64_t id = row.id.key.id();
+    absl::StrAppend(&out, BytesOf(&id, 1));
+  };
+  const auto tags = [](const Row& row, std::string& out) { absl::StrAppend(&out, BytesOf(&row.id.key.tag, 1)); };
+  const auto values = [width](const Row& row, std::string& out) {
+    out.append(row.values.data(), width * sizeof(float));
+  };
+  // The widest type goes first, so that every array is aligned.
+  arrays.insert(arrays.begin(), {name + kIds, "I64", 8, {rows}, PartOfRows(checkpoint, table, ids)});
+  arrays.push_back({name + kTags, "U32", 4, {rows}, PartOfRows(checkpoint, table, tags)});
+  arrays.push_back({name, "F32", 4, {rows, width}, PartOfRows(checkpoint, table, values)});
+  return absl::OkStatus();
+}
+
+// Unlike ElementCount, it has no ceiling, which a table may pass.
+double ValueCount(const Shape& shape) { return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>()); }
+
 // The header's length, then the header, padded so that the data is aligned.
-std::string Header(const Checkpoint& checkpoint) {
-  Json header = {{"__metadata__", {{"step", absl::StrCat(checkpoint.manifest().progress().step())}}}};
+std::string Header(int64_t step, const std::vector<Exported>& arrays) {
+  Json header = {{"__metadata__", {{"step", absl::StrCat(step)}}}};
   int64_t offset = 0;
-  for (const proto::Variable& variable : checkpoint.manifest().variables()) {
-    const int64_t end = offset + ElementCount(variable.shape()) * sizeof(float);
-    header[variable.name()] = {{"dtype", "F32"},
-                               {"shape", Shape(variable.shape().begin(), variable.shape().end())},
-                               {"data_offsets", {offset, end}}};
+  for (const Exported& array : arrays) {
+    const int64_t end = offset + ValueCount(array.shape) * array.value_bytes;
+    header[array.name] = {{"dtype", array.type}, {"shape", array.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = JsonText(header);
   const auto length = RoundUp<uint64_t>(text.size(), 8);
   text.resize(length, ' ');
-  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
+  return absl::StrCat(BytesOf(&length, 1), text);
 }
 
 // The format's own limit.
@@ -73,7 +126,35 @@ class SafetensorsFile : public Weights {
   }
 
   std::vector<std::string> Names() const override { return names_; }
-  Shape ShapeOf(const std::string& name) const override { return arrays_.at(name).shape; }
+  bool IsTable(const std::string& name) const override {
+    const Shape& shape = arrays_.at(name).shape;
+    const auto has = [&](const char* suffix, int64_t value_bytes) {
+      const auto found = arrays_.find(name + suffix);
+      return found != arrays_.end() && found->second.bytes / value_bytes == shape[0];
+    };
+    return shape.size() == 2 && shape[1] > 0 && has(kIds, sizeof(uint64_t)) && has(kTags, sizeof(uint32_t));
+  }
+
+  Shape ShapeOf(const std::string& name) const override {
+    return IsTable(name) ? Shape{arrays_.at(name).shape[1]} : arrays_.at(name).shape;
+  }
+
+  absl::Status ReadRows(const std::string& name, const RowVisitor& visit) const override {
+    const Shape& shape = arrays_.at(name).shape;
+    std::vector<uint64_t> ids;
+    std::vector<uint32_t> tags;
+    std::vector<float> values;
+    for (const Range rows : Range{0, shape[0]}.Pieces(DivideUp(kPieceFloats, shape[1]))) {
+      RETURN_IF_ERROR(ReadIntegers(name + kIds, rows, ids));
+      RETURN_IF_ERROR(ReadIntegers(name + kTags, rows, tags));
+      values.resize(rows.size() * shape[1]);
+      RETURN_IF_ERROR(Read(name, {rows.begin * shape[1], rows.end * shape[1]}, values.data()));
+      for (size_t i = 0; i < ids.size(); ++i) {
+        RETURN_IF_ERROR(visit(Key::FromParts(tags[i], ids[i]), std::span(values).subspan(i * shape[1], shape[1])));
+      }
+    }
+    return absl::OkStatus();
+  }
 
   absl::Status Read(const std::string& name, Range indices, float* values) const override {
     const Array& array = arrays_.at(name);
@@ -90,7 +171,15 @@ class SafetensorsFile : public Weights {
     const FloatType* type;
     Shape shape;
     int64_t offset;
+    int64_t bytes;
   };
+
+  template <typename T>
+  absl::Status ReadIntegers(const std::string& name, Range indices, std::vector<T>& values) const {
+    values.resize(indices.size());
+    return In(path_.string(),
+              ReadAt(arrays_.at(name).offset + indices.begin * sizeof(T), values.data(), indices.size() * sizeof(T)));
+  }
 
   absl::Status Add(const std::string& name, const Json& entry, int64_t data_start, int64_t file_size) {
     const auto counts = [&](const char* key) {
@@ -105,8 +194,8 @@ class SafetensorsFile : public Weights {
     if (!Range{0, file_size - data_start}.Contains(bytes)) return BadInput("the file is truncated before its end");
     const Array array = {
         std::ranges::find_if(kFloatTypes, [&](const FloatType& type) { return entry["dtype"] == type.name; }),
-        entry["shape"], data_start + bytes.begin};
-    if (array.type != std::end(kFloatTypes) && ElementCount(array.shape) * array.type->bytes != bytes.size()) {
+        entry["shape"], data_start + bytes.begin, bytes.size()};
+    if (array.type != std::end(kFloatTypes) && ValueCount(array.shape) * array.type->bytes != bytes.size()) {
       return BadInput("its size does not match its shape");
     }
     names_.push_back(name);
@@ -135,14 +224,24 @@ absl::StatusOr<std::unique_ptr<Weights>> OpenSafetensors(const Path& file) {
   return weights;
 }
 
-absl::Status ExportSafetensors(const Checkpoint& checkpoint, const Path& file) {
-  return ReplaceFile(file, [&](const ByteSink& write) {
-    RETURN_IF_ERROR(write(Header(checkpoint)));
-    for (int variable = 0; variable < checkpoint.manifest().variables_size(); ++variable) {
-      RETURN_IF_ERROR(checkpoint.Read(variable, 0, [&](Range, std::span<const float> values) {
-        return write({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
-      }));
+absl::Status ExportSafetensors(const Checkpoint& checkpoint, const Path& file, std::optional<int> only) {
+  std::vector<Exported> arrays;
+  for (int index = 0; index < checkpoint.manifest().variables_size(); ++index) {
+    const proto::Variable& variable = checkpoint.manifest().variables(index);
+    if (only && index != *only) continue;
+    if (variable.has_table()) {
+      RETURN_IF_ERROR(AddTable(checkpoint, checkpoint.layout().TableNumberOf(index), arrays));
+      continue;
     }
+    const auto produce = [&checkpoint, index](const ByteSink& write) {
+      return checkpoint.Read(
+          index, 0, [&](Range, std::span<const float> values) { return write(BytesOf(values.data(), values.size())); });
+    };
+    arrays.push_back({variable.name(), "F32", 4, {variable.shape().begin(), variable.shape().end()}, produce});
+  }
+  return ReplaceFile(file, [&](const ByteSink& write) {
+    RETURN_IF_ERROR(write(Header(checkpoint.manifest().progress().step(), arrays)));
+    for (const Exported& array : arrays) RETURN_IF_ERROR(array.produce(write));
     return absl::OkStatus();
   });
 }

@@ -1,5 +1,6 @@
 #include "storage/weights.h"
 
+#include <cstring>
 #include <map>
 
 namespace halyard {
@@ -15,6 +16,20 @@ class CheckpointWeights : public Weights {
   }
 
   std::vector<std::string> Names() const override { return names_; }
+
+  bool IsTable(const std::string& name) const override {
+    return checkpoint_.manifest().variables(indices_.at(name)).has_table();
+  }
+
+  absl::Status ReadRows(const std::string& name, const RowVisitor& visit) const override {
+    std::vector<float> values(ShapeOf(name)[0]);
+    const int table = checkpoint_.layout().TableNumberOf(indices_.at(name));
+    return checkpoint_.tables().Rows(table)->ForEach([&](const Row& row) {
+      if (!row.admitted()) return absl::OkStatus();
+      std::memcpy(values.data(), row.values.data(), std::span(values).size_bytes());
+      return visit(row.id.key, values);
+    });
+  }
 
   Shape ShapeOf(const std::string& name) const override {
     const auto& shape = checkpoint_.manifest().variables(indices_.at(name)).shape();
@@ -33,6 +48,24 @@ class CheckpointWeights : public Weights {
 };
 
 }  // namespace
+
+absl::Status Weights::ReadMatrixRows(const std::string& name, const RowVisitor& visit) const {
+  const Shape shape = ShapeOf(name);
+  const size_t width = shape.back();
+  // A piece may end within a row.
+  std::vector<float> values;
+  int64_t number = 0;
+  for (const Range piece : Range{0, ElementCount(shape)}.Pieces(kPieceFloats)) {
+    values.resize(values.size() + piece.size());
+    RETURN_IF_ERROR(Read(name, piece, &values[values.size() - piece.size()]));
+    size_t used = 0;
+    for (; used + width <= values.size(); used += width, ++number) {
+      RETURN_IF_ERROR(visit(Key::OfUnsigned(0, number), std::span(values).subspan(used, width)));
+    }
+    values.erase(values.begin(), values.begin() + used);
+  }
+  return absl::OkStatus();
+}
 
 std::unique_ptr<Weights> WeightsOf(Checkpoint checkpoint) {
   return std::make_unique<CheckpointWeights>(std::move(checkpoint));

@@ -8,16 +8,18 @@
 
 namespace halyard {
 
-enum class ElementType { kFloat32, kUint8, kInt32 };
+// A kKey is a Key of tensor/key.h.
+enum class ElementType { kFloat32, kUint8, kInt32, kKey };
 
-constexpr int64_t ElementBytes(ElementType type) { return type == ElementType::kUint8 ? 1 : 4; }
+constexpr int64_t ElementAlignment(ElementType type) { return type == ElementType::kUint8 ? 1 : 4; }
+constexpr int64_t ElementBytes(ElementType type) { return type == ElementType::kKey ? 12 : ElementAlignment(type); }
 
 // A named part of an example's row of features.
 struct Input {
   std::string name;
   Shape shape;
   ElementType type = ElementType::kFloat32;
-  // In bytes from the row's start; a multiple of the element's size, as is the row's length.
+  // In bytes from the row's start; a multiple of the element's alignment, as is the row's length.
   int64_t offset = 0;
   // If not 0, the values are ids from 0 to one less than this.
   int64_t id_count = 0;

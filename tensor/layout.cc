@@ -17,7 +17,8 @@ Layout::Layout(const Variables& variables) {
 
 Range Layout::Add(const proto::Variable& variable) {
   constexpr int64_t kAlignmentFloats = 64;
-  const Range range = {size_, size_ + ElementCount(variable.shape())};
+  const Range range = {size_, size_ + (variable.has_table() ? 0 : ElementCount(variable.shape()))};
+  if (variable.has_table()) tables_.push_back(variables_.size());
   *variables_.Add() = variable;
   ranges_.push_back(range);
   size_ = RoundUp(range.end, kAlignmentFloats);
@@ -39,6 +40,7 @@ std::vector<Range> Layout::Partition(int max_shards, int64_t min_shard_bytes) co
   for (int64_t i = 0; i < count; ++i) {
     shards[i] = {blocks * i / count * kBlockFloats, std::min(blocks * (i + 1) / count * kBlockFloats, size_)};
   }
+  if (!tables_.empty()) shards.resize(std::max(max_shards, 1), {size_, size_});
   return shards;
 }
 

@@ -15,6 +15,9 @@ namespace halyard {
 // A block is a whole number of pages, so that shards can be mapped side by side.
 inline constexpr int64_t kBlockFloats = kPageBytes / sizeof(float);
 
+inline constexpr int kMostTables = 4096;
+inline constexpr int kMostRowWidth = 65536;
+
 // Positions [begin, end) in a flat buffer.
 struct Range {
   int64_t begin = 0;
@@ -31,7 +34,7 @@ struct Range {
 
 using Variables = google::protobuf::RepeatedPtrField<proto::Variable>;
 
-// Variables in order, each starting on a 256-byte border. The gaps stay zero.
+// Variables in order, each starting on a 256-byte border. The gaps stay zero. A table's range is empty.
 class Layout {
  public:
   Layout() = default;
@@ -45,15 +48,22 @@ class Layout {
   int64_t size() const { return size_; }
   // Where the statistics and frozen variables begin.
   int64_t trained_size() const { return trained_size_; }
+  // Without the tables.
   int64_t parameter_count() const;
+  // The variables that are tables. A table's number is its place in this list.
+  const std::vector<int>& tables() const { return tables_; }
+  const proto::Variable& table(int number) const { return variables_[tables_[number]]; }
+  int TableNumberOf(int variable) const { return std::ranges::find(tables_, variable) - tables_.begin(); }
 
   // Runs of whole blocks, as even as can be. There are at most `max_shards`, and as in TensorFlow's
-  // MinSizePartitioner no more than the size divided by `min_shard_bytes`, rounded up.
+  // MinSizePartitioner no more than the size divided by `min_shard_bytes`, rounded up. With tables, empty runs make
+  // up the rest of `max_shards`.
   std::vector<Range> Partition(int max_shards, int64_t min_shard_bytes) const;
 
  private:
   Variables variables_;
   std::vector<Range> ranges_;
+  std::vector<int> tables_;
   int64_t size_ = 0;
   int64_t trained_size_ = 0;
 };

@@ -12,6 +12,11 @@ namespace halyard {
 namespace {
 
 constexpr int64_t kHugePageBytes = 2 << 20;
+constexpr int64_t kLeastTightHugeBytes = 8 * kHugePageBytes;
+
+void AdviseTightly(const Mapping& mapping) {
+  madvise(mapping.data(), mapping.bytes(), mapping.bytes() >= kLeastTightHugeBytes ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
 
 // Reading past a segment's end would be a bus error.
 absl::Status CheckHolds(const Descriptor& segment, int64_t bytes) {
@@ -49,6 +54,31 @@ absl::StatusOr<Mapping> Mapping::Allocate(int64_t bytes) {
                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   if (huge) madvise(mapping.start_, mapping.bytes_, MADV_HUGEPAGE);
   return mapping;
+}
+
+absl::StatusOr<Mapping> Mapping::AllocateTightly(int64_t bytes) {
+  ASSIGN_OR_RETURN(Mapping mapping, Map(RoundUp(bytes, bytes >= kLeastTightHugeBytes ? kHugePageBytes : kPageBytes),
+                                        PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  AdviseTightly(mapping);
+  return mapping;
+}
+
+absl::Status Mapping::Grow(int64_t bytes) {
+  if (bytes <= bytes_) return absl::OkStatus();
+  ASSIGN_OR_RETURN(Mapping larger, AllocateTightly(std::max(bytes, 2 * bytes_)));
+  if (bytes_ > 0 && mremap(start_, bytes_, larger.bytes_, MREMAP_MAYMOVE | MREMAP_FIXED, larger.start_) == MAP_FAILED) {
+    return SystemFailure("cannot map " + ByteSize(larger.bytes_) + " of memory");
+  }
+  start_ = std::exchange(larger.start_, nullptr);
+  bytes_ = larger.bytes_;
+  // The old range has brought its advice along.
+  AdviseTightly(*this);
+  return absl::OkStatus();
+}
+
+void Mapping::Release(int64_t from) {
+  from = RoundUp(from, kPageBytes);
+  if (from < bytes_) madvise(start_ + from, bytes_ - from, MADV_DONTNEED);
 }
 
 absl::StatusOr<Mapping> Mapping::View(const Descriptor& segment, int64_t offset, int64_t bytes) {

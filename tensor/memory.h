@@ -22,11 +22,20 @@ class Mapping {
   // Private memory, on huge pages where the kernel allows.
   static absl::StatusOr<Mapping> Allocate(int64_t bytes);
 
+  // The same, but on huge pages only where the unused part of the last one counts for little.
+  static absl::StatusOr<Mapping> AllocateTightly(int64_t bytes);
+
   // A read-only view of another process's segment.
   static absl::StatusOr<Mapping> View(const Descriptor& segment, int64_t offset, int64_t bytes);
 
   // Replaces this range's pages from `at` on with a read-only view of a segment's first `bytes`.
   absl::Status Overlay(int64_t at, const Descriptor& segment, int64_t bytes);
+
+  // Makes tight memory at least this large, and at least twice as large as it was, without copying. It may move.
+  absl::Status Grow(int64_t bytes);
+
+  // Gives the pages of private memory from this byte on back to the system.
+  void Release(int64_t from);
 
   template <typename T = std::byte>
   T* data(int64_t byte_offset = 0) const {

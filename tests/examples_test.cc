@@ -1,4 +1,6 @@
 // The files that users start from, on the real Fashion-MNIST or on stand-ins for data that users fetch.
+#include "absl/strings/str_format.h"
+#include "base/random.h"
 #include "data/testing/writers.h"
 #include "tests/harness.h"
 
@@ -95,6 +97,28 @@ TEST_F(Examples, ResNet44TrainsAlikeOnCifarsBinaryFilesAndOnTfRecords) {
              {"training.epochs=2", R"(data.train={"tfrecord": {"files": "train.tfrecord"}})", "data.test=null",
               R"(data.inputs=[{"array": {"shape": [3, 32, 32], "type": "uint8", "layout": "channels_first"}}])"});
   EXPECT_TRUE(Identical("out1", "out2"));
+}
+
+// A click depends on one column's id, and on whether two others agree. Values are missing or negative as in Criteo's
+// logs.
+TEST_F(Examples, DeepFmAndDlrmLearnFromCriteosFormat) {
+  std::string lines;
+  for (int line = 0; line < 30'000; ++line) {
+    const auto draw = [&](int column, int choices) -> int { return RandomBits(line, column) % choices; };
+    absl::StrAppend(&lines, draw(14, 50) < 10 || draw(15, 6) % 2 == draw(16, 6) % 2 ? 1 : 0);
+    for (int column = 1; column < 40; ++column) {
+      const int choices = column == 14 ? 50 : column == 15 || column == 16 ? 6 : 200;
+      const std::string value = column < 14 ? absl::StrCat(draw(column, 20) - 2)
+                                            : absl::StrFormat("%08x", RandomBits32(column, draw(column, choices)));
+      absl::StrAppend(&lines, "\t", (column < 14 || column > 16) && draw(column + 40, 5) == 0 ? "" : value);
+    }
+    lines += "\n";
+  }
+  WriteTestFile(folder_ / "datasets/criteo/train.txt", lines);
+  for (const char* job : {"examples/criteo_deepfm.json", "examples/criteo_dlrm.json"}) {
+    // The first column alone would give 0.67.
+    EXPECT_GT(RunExample("--job=", job, {"training.batch_size=128"})["metrics"]["val_auc"], 0.95) << job;
+  }
 }
 
 TEST_F(Examples, TheBenchmarksRun) {

@@ -61,6 +61,7 @@ std::string DescribeInputs(const JobData& data) {
     rows.push_back({input.name, ShapeText(input.shape),
                     input.id_count > 0                  ? Count(input.id_count, "id")
                     : input.type == ElementType::kUint8 ? "uint8"
+                    : input.type == ElementType::kKey   ? "any ids"
                                                         : "float32",
                     FirstFew(ColumnsOf(preparation.inputs(index++).spec()))});
   }
@@ -75,6 +76,11 @@ std::string DescribeLayers(const Model& model, int rows_in_slot) {
     rows.push_back({layer.name, layer.kind, ShapeText(layer.shape),
                     layer.parameters == 0 ? "" : Grouped(layer.parameters) + (layer.trainable ? "" : " (frozen)")});
   }
+  for (size_t table = 0; table < model.lookups.size(); ++table) {
+    const std::string layer = Path(model.layout.table(table).name()).parent_path();
+    std::ranges::find(rows.begin() + 1, rows.end(), layer, [](const Words& row) { return row[0]; })->back() =
+        absl::StrCat(model.lookups[table].ids.width, " for each id", model.lookups[table].trained ? "" : " (frozen)");
+  }
   return absl::StrFormat("%s\n%s; %.3g MFLOP to train on one example", Table(rows),
                          Count(model.layout.parameter_count(), "parameter"), model.Flops() / rows_in_slot / 1e6);
 }
@@ -86,6 +92,7 @@ Words VariablesIn(const Layout& layout, Range range) {
     names.push_back(layout.variables()[i].name() + (range.Contains(layout.range(i)) ? "" : " (part)"));
   }
   if (names.size() > 3) names = {names.front(), absl::StrCat(names.size() - 2, " more"), names.back()};
+  if (!layout.tables().empty()) names.push_back("rows of " + Count(layout.tables().size(), "table"));
   return names;
 }
 
@@ -101,7 +108,8 @@ std::string DescribeTasks(const proto::Job& job, const Model& model, int64_t& to
   for (const Range range :
        model.layout.Partition(topology.ps() > 0 ? topology.ps() : replicas, topology.min_shard_bytes())) {
     add(absl::StrCat("shard ", shard), Member{topology.ps() > 0 ? Role::kPs : Role::kWorker, shard}.Name(),
-        ShardBytes(job.optimizer(), range), absl::StrJoin(VariablesIn(model.layout, range), ", "));
+        ShardBytes(job.optimizer(), range) + topology.table_memory_bytes(),
+        absl::StrJoin(VariablesIn(model.layout, range), ", "));
     ++shard;
   }
   const bool on_gpu = topology.gpus_per_worker() > 0;

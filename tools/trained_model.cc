@@ -13,16 +13,18 @@
 namespace halyard {
 namespace {
 
-absl::StatusOr<Mapping> ReadVariables(const Checkpoint& checkpoint, const Layout& layout) {
+absl::StatusOr<Mapping> ReadVariables(const Checkpoint& checkpoint, const Model& model) {
+  const Layout& layout = model.layout;
   const Variables& saved = checkpoint.manifest().variables();
   const auto same = [](const proto::Variable& a, const proto::Variable& b) {
-    return a.name() == b.name() && std::ranges::equal(a.shape(), b.shape());
+    return a.name() == b.name() && std::ranges::equal(a.shape(), b.shape()) && a.has_table() == b.has_table();
   };
-  ASSIGN_OR_RETURN(Mapping values, Mapping::Allocate(Range{0, layout.size()}.bytes()));
+  ASSIGN_OR_RETURN(Mapping values, Mapping::Allocate(Range{0, model.FlatFloats()}.bytes()));
   for (int i = 0; i < layout.variables().size(); ++i) {
     const proto::Variable& variable = layout.variables()[i];
     const auto found = std::ranges::find_if(saved, std::bind_front(same, variable));
-    if (found == saved.end() || saved.size() != layout.variables().size()) {
+    if (found == saved.end() || saved.size() != layout.variables().size() ||
+        (variable.has_table() && checkpoint.layout().TableNumberOf(found - saved.begin()) != layout.TableNumberOf(i))) {
       return BadInput(checkpoint.folder().string(), " does not hold the variables of the model in its job.json");
     }
     float* next = values.data<float>() + layout.range(i).begin;
@@ -67,7 +69,7 @@ absl::StatusOr<std::unique_ptr<TrainedModel>> TrainedModel::Open(const Arguments
   if (IsCheckpoint(path) && arguments.Has("checkpoint")) {
     return BadInput("--checkpoint picks from a job folder, but ", path.string(), " is one checkpoint");
   }
-  ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenChosenCheckpoint(path, arguments.Text("checkpoint")));
+  ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenChosenCheckpoint(path, arguments.Text("checkpoint")));
   ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(path));
   std::unique_ptr<TrainedModel> trained(new TrainedModel);
   trained->pass_ = pass;
@@ -76,7 +78,12 @@ absl::StatusOr<std::unique_ptr<TrainedModel>> TrainedModel::Open(const Arguments
   trained->checkpoint_folder_ = checkpoint.folder();
   trained->step_ = checkpoint.manifest().progress().step();
   RETURN_IF_ERROR(In(checkpoint.folder().string(), trained->Compile()));
-  ASSIGN_OR_RETURN(trained->variables_, ReadVariables(checkpoint, trained->model_.layout));
+  ASSIGN_OR_RETURN(trained->variables_, ReadVariables(checkpoint, trained->model_));
+  if (const int tables = trained->model_.lookups.size(); tables > 0) {
+    trained->tables_ =
+        std::make_unique<Tables>(TableFeed(trained->model_, trained->batch_), RowBatch(/*shards=*/1, tables),
+                                 SavedRows(std::move(checkpoint), trained->job_.training().seed()));
+  }
   return trained;
 }
 
@@ -117,9 +124,17 @@ void TrainedModel::Add(absl::string_view features, std::span<const float> labels
   ++filled_;
 }
 
+absl::Status TrainedModel::LookUp(std::span<const uint32_t> examples) {
+  RETURN_IF_ERROR(tables_->feed.List(examples, tables_->batch));
+  ASSIGN_OR_RETURN(const float* rows, tables_->rows.Read(tables_->batch));
+  tables_->feed.Pool(tables_->batch, {&rows, 1}, variables_.data<float>());
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::span<float>> TrainedModel::Run() {
   const int rows = std::exchange(filled_, 0);
   const Batch batch = {.examples = std::span(rows_).first(rows), .outputs = outputs_.data()};
+  if (tables_) RETURN_IF_ERROR(LookUp(batch.examples));
   if (rows > 0) RETURN_IF_ERROR(program_->Run(batch, variables_.data<float>(), nullptr, [](int64_t) {}, score_));
   return std::span(outputs_).first(int64_t{rows} * model_.outputs);
 }

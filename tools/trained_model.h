@@ -9,6 +9,8 @@
 #include "nn/model.h"
 #include "proto/job.pb.h"
 #include "tensor/memory.h"
+#include "tools/tables/saved_rows.h"
+#include "worker/table_feed.h"
 
 namespace halyard {
 
@@ -45,6 +47,7 @@ class TrainedModel {
   TrainedModel() = default;
 
   absl::Status Compile();
+  absl::Status LookUp(std::span<const uint32_t> examples);
 
   Pass pass_ = Pass::kPrediction;
   proto::Job job_;
@@ -60,6 +63,13 @@ class TrainedModel {
   std::vector<uint32_t> rows_;
   int filled_ = 0;
   Score score_;
+  // For a model with tables.
+  struct Tables {
+    TableFeed feed;
+    RowBatch batch;
+    SavedRows rows;
+  };
+  std::unique_ptr<Tables> tables_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Program> program_;
 };

@@ -62,6 +62,18 @@ absl::StatusOr<Batch> Feed::HeldOutBatch(bool test, int64_t first, int64_t end) 
   return Batch{.examples = std::span(rows_).first(count)};
 }
 
+void Feed::RowsOfSlot(int64_t step, int slot, std::vector<uint32_t>& rows) const {
+  const Stretch part = schedule_.BatchAt(step).Part(slot, slots_per_step_);
+  rows.resize(part.count);
+  train_->order().Rows(part, rows.data());
+}
+
+void Feed::RowsOfHeldOut(bool test, int64_t first, std::vector<uint32_t>& rows) const {
+  const Pager& set = *(test ? test_ : validation_);
+  rows.resize(std::clamp<int64_t>(set.dataset().info().examples() - first, 0, evaluation_rows_));
+  if (!rows.empty()) set.order().Rows({.first = first, .count = std::ssize(rows)}, rows.data());
+}
+
 void Feed::Augment(const Stretch& part) {
   const uint64_t key = train_->order().AugmentationKey(part.epoch);
   const int64_t width = originals_.label_width;

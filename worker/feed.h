@@ -36,6 +36,11 @@ class Feed {
   // At most evaluation_rows of [first, end).
   absl::StatusOr<Batch> HeldOutBatch(bool test, int64_t first, int64_t end);
 
+  // The training set before augmentation, and the rows there of a slot or a held-out batch. These disturb no batch.
+  const Examples& originals() const { return originals_; }
+  void RowsOfSlot(int64_t step, int slot, std::vector<uint32_t>& rows) const;
+  void RowsOfHeldOut(bool test, int64_t first, std::vector<uint32_t>& rows) const;
+
   // Makes Open return soon.
   void Cancel() { stop_.request_stop(); }
 

@@ -1,6 +1,7 @@
 #include "base/phases.h"
 #include "worker/devices.h"
 #include "worker/replica.h"
+#include "worker/row_source.h"
 
 namespace halyard {
 namespace {
@@ -22,15 +23,22 @@ class LinkedReplica : public Replica {
     RETURN_IF_ERROR(client_.Connect(links, training.layout, spec_.job().optimizer()));
     if (spec_.has_gpu()) {
       ASSIGN_OR_RETURN(std::unique_ptr<GpuDevice> gpu, OpenGpu(spec_));
-      pins_ = {gpu->Pin(client_.variables(), Range{0, training.layout.size()}.bytes(), /*read_only=*/true),
-               gpu->Pin(client_.gradients_memory().data(), client_.gradients_memory().bytes(), /*read_only=*/false)};
+      pins_ = {gpu->Pin(client_.variables(), Range{0, FlatFloats(spec_.sharding())}.bytes(), /*read_only=*/true),
+               gpu->Pin(client_.gradients_memory().data(), client_.gradients_memory().size(), /*read_only=*/false)};
       device_ = std::move(gpu);
     } else {
       ASSIGN_OR_RETURN(device_, OpenCpu(spec_.job()));
     }
     ASSIGN_OR_RETURN(training_, device_->Compile(training.graph, feed_.TrainingExamples()));
+    if (training.lookups.empty()) return absl::OkStatus();
+    training_source_.emplace(client_, training, feed_.originals(), [this](int64_t number, std::vector<uint32_t>& rows) {
+      feed_.RowsOfSlot(number / slots_per_step_, number % slots_per_step_, rows);
+    });
     return absl::OkStatus();
   }
+
+  // Counts all steps' slots.
+  int64_t NumberOf(int64_t step, int slot) const { return step * slots_per_step_ + slot; }
 
   // The scores go to the shards with the gradients, so that none is lost with a replica.
   absl::StatusOr<Score> TrainSteps(const proto::Command::Train& lease) override {
@@ -43,6 +51,10 @@ class LinkedReplica : public Replica {
     for (int64_t step = lease.begin(); step < lease.end(); ++step) {
       RETURN_IF_ERROR(client_.Pull(step));
       RETURN_IF_ERROR(RunStep(step, spec_.index(), step >= lease.count_from()));
+      if (!training_source_) continue;
+      // While the shards update.
+      training_source_->Prepare(NumberOf(step + 1, spec_.index()));
+      EnterPhase(Phase::kPull);
     }
     return client_.Pull(lease.end());
   }
@@ -62,12 +74,18 @@ class LinkedReplica : public Replica {
     int buffer = 0;
     for (; buffer < client_.buffers(); ++buffer) {
       EnterPhase(Phase::kInput);
-      ASSIGN_OR_RETURN(const Batch slot, feed_.Slot(step, first_slot + buffer * spec_.sharding().replicas()));
+      const int index = first_slot + buffer * spec_.sharding().replicas();
+      ASSIGN_OR_RETURN(const Batch slot, feed_.Slot(step, index));
       if (slot.examples.empty()) break;
+      // Async replicas take batches about in turn, so each batch is fetched ahead by the one before it in its turn.
+      const int64_t later = step + (spec_.sharding().async() ? spec_.sharding().replicas() : 1);
+      if (training_source_)
+        RETURN_IF_ERROR(training_source_->Lookup(buffer, NumberOf(step, index), NumberOf(later, index)));
       EnterPhase(Phase::kCompute);
       const auto stage = [&](int64_t from) { client_.Stage(buffer, from); };
       RETURN_IF_ERROR(training_->Run(slot, client_.variables(), client_.gradients(buffer), stage, step_score_));
       RETURN_IF_ERROR(CheckStep(step, step_score_));
+      if (training_source_) training_source_->StageGradients(buffer);
     }
     if (!counts) step_score_.Clear();
     EnterPhase(Phase::kPush);
@@ -80,12 +98,18 @@ class LinkedReplica : public Replica {
     if (!evaluation_) {
       ASSIGN_OR_RETURN(const Model model, EvaluationModel());
       ASSIGN_OR_RETURN(evaluation_, device_->Compile(model.graph, HeldOutExamples()));
+      if (training_source_) {
+        evaluation_source_.emplace(
+            client_, model, HeldOutExamples(),
+            [this](int64_t first, std::vector<uint32_t>& rows) { feed_.RowsOfHeldOut(spec_.tests(), first, rows); });
+      }
     }
     RETURN_IF_ERROR(client_.Pull(step));
     Score total(step_score_.sums.size());
     for (int64_t first = examples.begin; first < examples.end; first += evaluation_rows_) {
       RETURN_IF_ERROR(CheckCancelled());
       ASSIGN_OR_RETURN(const Batch batch, HeldOutBatch(first, examples.end));
+      if (evaluation_source_) RETURN_IF_ERROR(evaluation_source_->Lookup(0, first, first + evaluation_rows_));
       RETURN_IF_ERROR(evaluation_->Run(batch, client_.variables(), nullptr, [](int64_t) {}, total));
     }
     return total;
@@ -97,6 +121,9 @@ class LinkedReplica : public Replica {
   std::unique_ptr<Device> device_;
   std::unique_ptr<Program> training_;
   std::unique_ptr<Program> evaluation_;
+  // For a model with tables.
+  std::optional<RowSource> training_source_;
+  std::optional<RowSource> evaluation_source_;
 };
 
 }  // namespace

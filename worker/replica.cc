@@ -10,6 +10,7 @@
 #include "nn/metrics.h"
 #include "ps/spec_check.h"
 #include "worker/lease.h"
+#include "worker/table_feed.h"
 
 namespace halyard {
 namespace {
@@ -37,6 +38,17 @@ absl::Status Check(const proto::Command::CreateReplica& spec) {
   return sound ? absl::OkStatus() : Failure("its parts disagree");
 }
 
+// The sharding must have room for this model's lookups.
+absl::Status CheckTablesAgree(const Model& model, const proto::Command::CreateReplica& spec) {
+  proto::Sharding own;
+  DescribeTables(model, own);
+  const auto fits = [](const auto& needed, const auto& given) { return needed.most_keys() <= given.most_keys(); };
+  const bool agree = own.spare_floats() <= spec.sharding().spare_floats() &&
+                     std::ranges::equal(own.tables(), spec.sharding().tables(), fits) &&
+                     (model.lookups.empty() || !spec.has_resident());
+  return agree ? absl::OkStatus() : Failure("received a malformed description of tables");
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Replica>> Replica::New(const proto::Command::CreateReplica& spec) {
@@ -62,7 +74,8 @@ absl::Status Replica::Start(const LinkContext& links, DataCache& data) {
   ASSIGN_OR_RETURN(const Model model,
                    BuildModel(spec_.job().model(), feed_.TrainingExamples(), feed_.slot_rows(), Pass::kTraining));
   RETURN_IF_ERROR(CheckSharding(spec_.sharding(), model.layout));
-  const int64_t bytes = Range{0, model.layout.size()}.bytes() + (spec_.has_gpu() ? 0 : model.ActivationBytes());
+  RETURN_IF_ERROR(CheckTablesAgree(model, spec_));
+  const int64_t bytes = Range{0, model.FlatFloats()}.bytes() + (spec_.has_gpu() ? 0 : model.ActivationBytes());
   if (bytes > UsableMemoryBytes()) {
     return BadInput("a replica needs ", ByteSize(bytes), ", but this machine has ", ByteSize(UsableMemoryBytes()));
   }

@@ -59,6 +59,7 @@ class InputEncoder {
 
 std::unique_ptr<InputEncoder> NewNumericEncoder(proto::PreparedInput prepared);
 std::unique_ptr<InputEncoder> NewCategoricalEncoder(proto::PreparedInput prepared);
+std::unique_ptr<InputEncoder> NewIdsEncoder(proto::PreparedInput prepared);
 std::unique_ptr<InputEncoder> NewTextEncoder(proto::PreparedInput prepared);
 std::unique_ptr<InputEncoder> NewImageEncoder(proto::PreparedInput prepared);
 std::unique_ptr<InputEncoder> NewArrayEncoder(proto::PreparedInput prepared);

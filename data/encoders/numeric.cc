@@ -123,8 +123,9 @@ class NumericEncoder : public InputEncoder {
                          R"(; to allow that, set the input's "missing" to "mean" or "constant")");
       }
       if (std::isnan(value) && spec_.missing() == proto::NumericInput::constant) value = spec_.fill_value();
+      if (spec_.has_min_value() && value < spec_.min_value()) value = spec_.min_value();
       if (!spec_.log1p()) continue;
-      if (value <= -1) return BadRecord("log1p needs a number above -1, not ", value);
+      if (value <= -1) return BadRecord("log1p needs a number above -1, not ", value, "; min_value raises lower ones");
       value = std::log1p(value);
     }
     return absl::OkStatus();

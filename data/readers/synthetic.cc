@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "base/machine.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -6,10 +8,25 @@
 namespace halyard {
 namespace {
 
+// Devroye's method of rejection.
+uint64_t RandomZipf(uint64_t key, double exponent) {
+  const double bound = std::exp2(exponent - 1);
+  for (uint64_t draw = 0;; draw += 2) {
+    const double rank = std::floor(std::pow(1 - RandomUnit(key, draw), -1 / (exponent - 1)));
+    const double ratio = std::pow(1 + 1 / rank, exponent - 1);
+    if (rank < 0x1p63 && RandomUnit(key, draw + 1) * rank * (ratio - 1) / (bound - 1) <= ratio / bound) return rank;
+  }
+}
+
 class SyntheticReader : public RecordReader {
  public:
   explicit SyntheticReader(const proto::SyntheticSource& spec)
-      : spec_(spec), shape_(spec.shape().begin(), spec.shape().end()), features_(ElementCount(shape_)) {}
+      : spec_(spec),
+        shape_(spec.shape().begin(), spec.shape().end()),
+        features_(ElementCount(shape_)),
+        ids_(spec.ids().columns()) {
+    for (size_t i = 0; i < ids_.size(); ++i) columns_.push_back(absl::StrCat("id", i));
+  }
 
   const Names& columns() const override { return columns_; }
   std::string Name() const override { return "the synthetic data"; }
@@ -25,15 +42,22 @@ class SyntheticReader : public RecordReader {
     for (int i = 0; i < count; ++i) features[i] = RandomUnit32(key, i);
     const Field both[] = {Field::Numbers(AsBytes(features, count), proto::ArrayInput::float32, &shape_),
                           Field::Numbers(AsBytes(&label_, 1), proto::ArrayInput::float32)};
-    for (const int column : wanted) *fields++ = both[column];
+    for (const int column : wanted)
+      *fields++ = column < 2 ? both[column] : DrawId(RandomBits(key, column), ids_[column - 2]);
     return true;
   }
 
  private:
-  const Names columns_ = {kFeaturesColumn, kLabelColumn};
+  Field DrawId(uint64_t key, uint64_t& id) const {
+    id = (spec_.ids().has_zipf() ? RandomZipf(key, spec_.ids().zipf()) : key) % spec_.ids().count();
+    return Field::Numbers(AsBytes(&id, 1), proto::ArrayInput::uint64);
+  }
+
+  Names columns_ = {kFeaturesColumn, kLabelColumn};
   const proto::SyntheticSource spec_;
   const Shape shape_;
   std::vector<float> features_;
+  std::vector<uint64_t> ids_;
   float label_ = 0;
   int made_ = 0;
 };

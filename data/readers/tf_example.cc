@@ -53,12 +53,23 @@ template <typename Visitor>
   });
 }
 
-bool DecodeStrings(absl::string_view list, Field& field) {
+// A lone one stays where it is.
+bool DecodeStrings(absl::string_view list, std::vector<char>& room, Field& field) {
   field = Field::Bytes({}, 0);
-  return ForEachItem(list, [&](absl::string_view value) {
-    if (field.count++ == 0) field.bytes = value;
+  const bool valid = ForEachItem(list, [&](absl::string_view value) {
+    field.bytes = value;
+    ++field.count;
     return true;
   });
+  if (!valid || field.count < 2) return valid;
+  room.clear();
+  ForEachItem(list, [&](absl::string_view value) {
+    const uint32_t length = value.size();
+    for (const absl::string_view part : {AsBytes(&length, 1), value}) room.insert(room.end(), part.begin(), part.end());
+    return true;
+  });
+  field.bytes = AsBytes(room.data(), room.size());
+  return true;
 }
 
 // Packed in one piece, as every writer does, they stay where they are.
@@ -117,7 +128,7 @@ bool DecodeTfFeature(absl::string_view value, std::vector<char>& room, Field& fi
     if (kind > kInt64List) return true;
     // Protobuf would merge a second list into the first. No writer makes one.
     if (type != kDelimited || field.kind != Field::kMissing) return false;
-    if (kind == kBytesList) return DecodeStrings(list, field);
+    if (kind == kBytesList) return DecodeStrings(list, room, field);
     return kind == kFloatList ? DecodeFloats(list, room, field) : DecodeIntegers(list, room, field);
   });
 }

@@ -14,6 +14,7 @@ namespace halyard {
 namespace {
 
 bool IsSound(const Input& input, const char* row) {
+  if (input.type == ElementType::kKey) return true;
   for (int64_t at = input.offset; at < input.offset + input.bytes() && input.type != ElementType::kUint8; at += 4) {
     const bool is_id = input.type == ElementType::kInt32;
     if (is_id ? Load<uint32_t>(row + at) >= input.id_count : !std::isfinite(Load<float>(row + at))) return false;

@@ -78,8 +78,17 @@ absl::StatusOr<Value> BuildConcatenate(Builder& builder, const proto::Layer& lay
     return BadInput("its inputs may differ only along axis ", given, ", but have shapes ", ShapeText(inputs[0].shape),
                     " and ", ShapeText(input.shape), others.size() != rank ? "; flatten or reshape one of them" : "");
   }
+  return Concatenate(builder, inputs, axis);
+}
+
+const LayerRegistration kAdd(proto::Layer::kAdd, BuildAdd);
+const LayerRegistration kConcatenate(proto::Layer::kConcatenate, BuildConcatenate);
+
+}  // namespace
+
+Value Concatenate(Builder& builder, std::span<const Value> inputs, int axis) {
   Value y = Join(builder, inputs, axis);
-  if (axis + 1 < rank) y.mask = JoinMasks(builder, inputs, axis);
+  if (axis + 1 < y.shape.size()) y.mask = JoinMasks(builder, inputs, axis);
   int64_t start = 0;
   for (const Value& input : inputs) {
     const op::ShiftChannels slice = {RunOf(y.shape, axis), RunOf(input.shape, axis), -static_cast<int>(start)};
@@ -88,11 +97,6 @@ absl::StatusOr<Value> BuildConcatenate(Builder& builder, const proto::Layer& lay
   }
   return y;
 }
-
-const LayerRegistration kAdd(proto::Layer::kAdd, BuildAdd);
-const LayerRegistration kConcatenate(proto::Layer::kConcatenate, BuildConcatenate);
-
-}  // namespace
 
 Value Sum(Builder& builder, const Value& a, const Value& b) {
   // The sum can be fused into the op that comes later.

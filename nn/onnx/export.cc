@@ -14,6 +14,10 @@ absl::StatusOr<std::string> ExportOnnx(const proto::Model& spec, const Examples&
                                          ", but an ONNX file holds less than 2 GiB; export it as safetensors");
   };
   ASSIGN_OR_RETURN(const Model model, BuildModel(spec, form, /*rows=*/1, Pass::kPrediction, /*fuse=*/false));
+  if (!model.lookups.empty()) {
+    return BadInput(model.layout.table(0).name(),
+                    " is a sparse table, which ONNX cannot hold; export it as safetensors");
+  }
   RETURN_IF_ERROR(check_size(model.layout.parameter_count() * sizeof(float)));
 
   OnnxWriter writer;

@@ -1,4 +1,4 @@
-// Embeddings, masks, attention and recurrence.
+// Embeddings, interactions, masks, attention and recurrence.
 #include "nn/onnx/translator.h"
 
 namespace halyard {
@@ -51,6 +51,21 @@ OnnxTranslator::Held OnnxTranslator::Add(const op::Products& products, const Op&
   return {Node("MatMul", {matrices(op.in[0], products.rows, products.in, products.transpose_a),
                           matrices(op.in[1], products.in, products.out, products.transpose_b)}),
           {products.count, products.rows, products.out}};
+}
+
+OnnxTranslator::Held OnnxTranslator::Add(const op::SumOfPairs& pairs, const Op& op) {
+  const Name x = As(op.in[0], {pairs.vectors, pairs.width});
+  const Name before = Node("CumSum", {x, Node("Squeeze", {writer_.Integers({1})})}, {{"exclusive", int64_t{1}}});
+  return {Node("ReduceSum", {Node("Mul", {x, before}), writer_.Integers({1, 2})}), {1, 1}};
+}
+
+OnnxTranslator::Held OnnxTranslator::Add(const op::LowerTriangle& triangle, const Op& op) {
+  Shape places;
+  for (int64_t row = 0; row < triangle.vectors; ++row) {
+    for (int64_t column = 0; column < row; ++column) places.push_back(row * triangle.vectors + column);
+  }
+  const Name matrix = As(op.in[0], {int64_t{triangle.vectors} * triangle.vectors});
+  return {Node("Gather", {matrix, writer_.Integers(places)}, {{"axis", int64_t{1}}}), {triangle.width}};
 }
 
 OnnxTranslator::Held OnnxTranslator::Add(const op::MaskScores& mask, const Op& op) {

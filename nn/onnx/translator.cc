@@ -16,7 +16,8 @@ constexpr bool kComputesNoPrediction =
              op::ConvKernelGradient, op::MaxPoolGradient, op::AveragePoolGradient, op::BatchNormGradient,
              op::LstmGradient, op::GruGradient, op::SoftmaxGradient, op::Loss, op::Output, op::EmbedGradient,
              op::GruStep, op::GruStepGradient, op::LayerNormGradient, op::FrozenNormGradient, op::Penalty,
-             op::PenaltyGradient, op::AverageStepsGradient, op::MaxOfStepsGradient, PortableOp>;
+             op::PenaltyGradient, op::AverageStepsGradient, op::MaxOfStepsGradient, op::LoadVectors,
+             op::LoadVectorsGradient, op::SumOfPairsGradient, op::Mirror, PortableOp>;
 
 Shape InShape(const Window& w) { return {w.y.in, w.x.in, w.in_channels}; }
 Shape OutShape(const Window& w) { return {w.y.out, w.x.out, w.out_channels}; }

@@ -50,6 +50,8 @@ class OnnxTranslator {
   Held Add(const op::MaxOfSteps& pool, const Op& op);
   Held Add(const op::SwapAxes& swap, const Op& op);
   Held Add(const op::Products& products, const Op& op);
+  Held Add(const op::SumOfPairs& pairs, const Op& op);
+  Held Add(const op::LowerTriangle& triangle, const Op& op);
   Held Add(const op::MaskScores& mask, const Op& op);
   Held Add(const op::Lstm& lstm, const Op& op);
   Held Add(const op::Gru& gru, const Op& op);

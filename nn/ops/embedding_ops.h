@@ -1,4 +1,4 @@
-// These read ids from the data itself, since an activation's type cannot hold every id.
+// Embeddings. A dense one reads ids from the data itself, since an activation's type cannot hold every id.
 #pragma once
 
 #include "nn/ops/operands.h"
@@ -62,6 +62,29 @@ struct EmbedGradient : Lookup {
         for (int i = team.first; i < width; i += team.stride) sum[i] += Wide(dy[i]);
       }
     }
+  }
+};
+
+// floats in the flat buffer -> y: a line is an example. Those beyond the batch are zero.
+struct LoadVectors : Lines {
+  template <typename Team, typename T>
+  HALYARD_PORTABLE void Run(const Team& team, int64_t line, const Operands<T>& o) const {
+    const float* vectors = o.FloatsIn(0, line * width);
+    T* y = o.Out(0, line * width);
+    const bool present = line < o.batch.rows;
+    HALYARD_SIMD
+    for (int i = team.first; i < width; i += team.stride) y[i] = OrZero(present, vectors[i]);
+  }
+};
+
+// dy -> their gradient there
+struct LoadVectorsGradient : Lines {
+  template <typename Team, typename T>
+  HALYARD_PORTABLE void Run(const Team& team, int64_t line, const Operands<T>& o) const {
+    const T* dy = o.In(0, line * width);
+    float* gradient = o.FloatsOut(0, line * width);
+    HALYARD_SIMD
+    for (int i = team.first; i < width; i += team.stride) gradient[i] = Wide(dy[i]);
   }
 };
 

@@ -389,6 +389,18 @@ TEST_P(BackendSuite, GraphsOfSeveralInputsPassTheGradientCheck) {
                .others = others});
 }
 
+TEST_P(BackendSuite, InteractionsPassTheGradientCheck) {
+  ExpectRight(*device_, GetParam(), 1,
+              {.input = {5},
+               .layers = R"(
+      {"name": "bottom", "inputs": ["input"], "dense": {"units": 35}},
+      {"name": "fields", "inputs": ["ids"], "embedding": {"output_dim": 35}},
+      {"name": "pairs", "inputs": ["bottom", "fields"], "dot_interaction": {}},
+      {"name": "sum", "inputs": ["fields"], "factorization_machine": {}},
+      {"inputs": ["pairs", "sum"], "concatenate": {}}, {"dense": {"units": 5}})",
+               .others = {{"ids", {4}, ElementType::kInt32, 0, 7}}});
+}
+
 // For the fusion of element-wise ops and the choice of formats, which depend on a value's other readers.
 TEST_P(BackendSuite, RandomGraphsPassTheGradientCheck) {
   for (uint64_t seed = 0; seed < 40; ++seed) ExpectRight(*device_, GetParam(), 3, {{4, 5, 3}, RandomGraph(seed)});

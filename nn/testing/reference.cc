@@ -255,6 +255,19 @@ class Interpreter {
     }
   }
 
+  void Apply(const op::SumOfPairs& pairs, const Op&, const Values& x, Values& y) const {
+    for (size_t i = 0; i < x.size(); ++i) {
+      for (size_t other = i % pairs.width; other < i; other += pairs.width) y[0] += x[i] * x[other];
+    }
+  }
+
+  void Apply(const op::LowerTriangle& triangle, const Op&, const Values& x, Values& y) const {
+    auto next = y.begin();
+    for (size_t i = 0; i < x.size(); ++i) {
+      if (i % triangle.vectors < i / triangle.vectors) *next++ = x[i];
+    }
+  }
+
   // Forward passes never transpose the first operand.
   void Apply(const op::Products& p, const Op& op, const Values& a, Values& c) const {
     const Values& b = (*tensors_)[op.in[1]];

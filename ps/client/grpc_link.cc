@@ -30,6 +30,32 @@ class GrpcLink : public Link {
     });
   }
 
+  void StageParcel(int buffer, Range bytes) override {
+    const std::byte* parcel =
+        end_.gradients.memory().data(ReplicaSegmentMap(end_.sharding, end_.replica).parcel(end_.shard, buffer));
+    Post([=, this] {
+      proto::ShardRequest request;
+      request.mutable_stage_parcel()->set_buffer(buffer);
+      for (const Range piece : bytes.Pieces(kPayloadBytes)) {
+        request.mutable_stage_parcel()->set_begin(piece.begin);
+        RETURN_IF_ERROR(Send(request, Bytes(parcel + piece.begin, piece.size())));
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  void Lookup(int buffer, bool with_keys_ahead, int64_t floats) override {
+    Post([=, this] {
+      proto::ShardRequest request;
+      request.mutable_lookup()->set_buffer(buffer);
+      request.mutable_lookup()->set_with_keys_ahead(with_keys_ahead);
+      rows_.resize(std::max<size_t>(rows_.size(), floats));
+      return AskFor(request, std::span(rows_).first(floats));
+    });
+  }
+
+  Found found() const override { return {rows_.data(), reply_.wants_keys_ahead()}; }
+
   void Confirm() override {
     confirmed_ = true;
     PostConfirm(NotesAsBytes());
@@ -58,9 +84,7 @@ class GrpcLink : public Link {
     Post([=, this] {
       proto::ShardRequest request;
       request.set_pull(step);
-      RETURN_IF_ERROR(Send(request));
-      const std::span room(end_.variables.data<float>() + end_.range().begin, end_.range().size());
-      return stream_->ReceiveAll(reply_, std::as_writable_bytes(room));
+      return AskFor(request, std::span(end_.variables.data<float>() + end_.range().begin, end_.range().size()));
     });
   }
 
@@ -118,6 +142,11 @@ class GrpcLink : public Link {
     return stream_->Receive(reply_);
   }
 
+  absl::Status AskFor(const proto::ShardRequest& request, std::span<float> room) {
+    RETURN_IF_ERROR(Send(request));
+    return room.empty() ? stream_->Receive(reply_) : stream_->ReceiveAll(reply_, std::as_writable_bytes(room));
+  }
+
   const LinkEnd end_;
   const std::unique_ptr<Stream> stream_;
   uint32_t posted_ = 0;
@@ -125,6 +154,7 @@ class GrpcLink : public Link {
   // The thread's, until `finished_` has caught up with `posted_`.
   absl::Status status_;
   proto::ShardReply reply_;
+  std::vector<float> rows_;
   Counter finished_;
   TaskQueue thread_;
 };

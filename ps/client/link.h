@@ -17,8 +17,18 @@ class Link {
 
   // Hands over a finished part of a gradient buffer. A shard that shares the replica's memory has it already.
   virtual void Stage(int /*buffer*/, Range /*part*/) {}
+  // The same for some bytes of the parcel beside it.
+  virtual void StageParcel(int /*buffer*/, Range /*bytes*/) {}
   // After the next Wait, the shard has all that was staged, and the replica's notes.
   virtual void Confirm() {}
+
+  // After the next Wait, found() has what Shard::Lookup returned, which is so many floats.
+  virtual void Lookup(int buffer, bool with_keys_ahead, int64_t floats) = 0;
+  struct Found {
+    const float* rows;
+    bool wants_keys_ahead;
+  };
+  virtual Found found() const = 0;
 
   // After the next Wait, `squares` holds what Shard::Measure returned.
   virtual void Measure(std::span<double> squares) = 0;

@@ -20,11 +20,15 @@ class MemoryLink : public Link {
 
   void Pull(int64_t step) override { pull_ = step; }
 
+  Found found() const override {
+    return {shard_memory_.data<float>(map_.rows(end_.replica)), answer().wants_keys_ahead};
+  }
+
   absl::Status Wait() override {
     if (!pull_) return absl::OkStatus();
     RETURN_IF_ERROR(Await(updates(), *std::exchange(pull_, std::nullopt)));
     // Async variables change at any moment, and both passes of a step must see the same ones.
-    if (end_.sharding.async()) {
+    if (end_.sharding.async() && end_.range().size() > 0) {
       std::memcpy(end_.variables.data<float>() + end_.range().begin, shard_memory_.data(), end_.range().bytes());
     }
     return absl::OkStatus();
@@ -60,12 +64,16 @@ class InProcessLink : public MemoryLink {
 
   void Measure(std::span<double> squares) override {
     const absl::StatusOr<std::span<const double>> measured = shard_->Measure(*seat_);
-    marked_.Update(measured.status());
+    status_.Update(measured.status());
     if (measured.ok()) std::ranges::copy(*measured, squares.begin());
   }
 
-  void Mark() override { marked_.Update(shard_->Mark(*seat_)); }
-  absl::Status Wait() override { return marked_.ok() ? MemoryLink::Wait() : marked_; }
+  void Lookup(int buffer, bool with_keys_ahead, int64_t) override {
+    status_.Update(shard_->Lookup(*seat_, buffer, with_keys_ahead).status());
+  }
+
+  void Mark() override { status_.Update(shard_->Mark(*seat_)); }
+  absl::Status Wait() override { return status_.ok() ? MemoryLink::Wait() : status_; }
   absl::StatusOr<int64_t> Admit(int64_t end) override { return shard_->Admit(*seat_, end); }
 
   void Interrupt() override {
@@ -76,7 +84,7 @@ class InProcessLink : public MemoryLink {
  private:
   std::shared_ptr<Shard> shard_;
   std::shared_ptr<Shard::Seat> seat_;
-  absl::Status marked_;
+  absl::Status status_;
 };
 
 // Posts requests in the replica's segment, where a thread of the shard's process waits for them.
@@ -89,29 +97,44 @@ class SharedMemoryLink : public MemoryLink {
     Post(Request::Kind::kMeasure);
   }
 
+  void Lookup(int buffer, bool with_keys_ahead, int64_t) override {
+    request().buffer = buffer;
+    request().with_keys_ahead = with_keys_ahead;
+    Post(Request::Kind::kLookup);
+  }
+
   void Mark() override { Post(Request::Kind::kMark); }
 
   absl::Status Wait() override {
-    if (end_.sharding.async() || !measured_.empty()) RETURN_IF_ERROR(Await(answer().answered, posted_));
+    if (std::exchange(awaits_answer_, false)) {
+      RETURN_IF_ERROR(Await(answer().answered, posted_));
+      if (const absl::string_view failure(answer().failure, strnlen(answer().failure, sizeof(Answer::failure)));
+          !failure.empty()) {
+        return Failure(end_.sharding.shards(end_.shard).host().name(), ": ", failure);
+      }
+    }
     const std::span<double> measured = std::exchange(measured_, {});
     std::copy_n(squares(), measured.size(), measured.begin());
     return MemoryLink::Wait();
   }
 
   absl::StatusOr<int64_t> Admit(int64_t end) override {
-    Post(Request::Kind::kAdmit, end);
+    request().end = end;
+    Post(Request::Kind::kAdmit);
     RETURN_IF_ERROR(Wait());
     return answer().batch;
   }
 
  private:
-  void Post(Request::Kind kind, int64_t end = 0) {
-    Request& request = *end_.gradients.memory().data<Request>(ReplicaSegmentMap::request(end_.shard));
-    request.kind = kind;
-    request.end = end;
-    request.posted.Set(++posted_);
+  Request& request() const { return *end_.gradients.memory().data<Request>(ReplicaSegmentMap::request(end_.shard)); }
+
+  void Post(Request::Kind kind) {
+    awaits_answer_ = kind != Request::Kind::kMark || end_.sharding.async();
+    request().kind = kind;
+    request().posted.Set(++posted_);
   }
 
+  bool awaits_answer_ = false;
   uint32_t posted_ = 0;
   std::span<double> measured_;
 };

@@ -1,5 +1,7 @@
 #include "ps/client/parameter_client.h"
 
+#include <numeric>
+
 #include "ps/spec_check.h"
 #include "rpc/local_socket.h"
 
@@ -37,11 +39,10 @@ absl::Status ParameterClient::Connect(const LinkContext& context, const Layout& 
   if (replica_ < 0 || replica_ >= sharding_.replicas() || plan_->scales() != sharding_.scales()) {
     return Failure("received a malformed description of a replica");
   }
-  squares_.resize(plan_->scales() > 0 ? plan_->pieces().size() : 0);
-  const Range whole = {0, variables.size()};
+  squares_.resize(plan_->scales() > 0 ? plan_->pieces().size() + plan_->tables().size() : 0);
   ASSIGN_OR_RETURN(gradients_, Segment::Create(ReplicaSegmentMap(sharding_, replica_).size()));
-  ASSIGN_OR_RETURN(variables_, Mapping::Allocate(whole.bytes()));
-  staged_from_.assign(buffers(), whole.end);
+  ASSIGN_OR_RETURN(variables_, Mapping::Allocate(Range{0, FlatFloats(sharding_)}.bytes()));
+  staged_from_.assign(buffers(), variables.size());
   for (int shard = 0; shard < sharding_.shards_size(); ++shard) {
     absl::StatusOr<std::unique_ptr<Link>> link = OpenLink(shard, context);
     RETURN_IF_ERROR(Blame(shard, link.status()));
@@ -78,6 +79,44 @@ absl::Status ParameterClient::Pull(int64_t step) {
   return WaitForAll();
 }
 
+std::byte* ParameterClient::parcel(int shard, int buffer) const {
+  return gradients_.memory().data(ReplicaSegmentMap(sharding_, replica_).parcel(shard, buffer));
+}
+
+absl::StatusOr<std::span<const float* const>> ParameterClient::Lookup(int buffer, const RowBatch& batch,
+                                                                      const RowBatch* ahead) {
+  for (size_t shard = 0; shard < links_.size(); ++shard) {
+    const auto stage = [&](const RowBatch& keys, int64_t at) {
+      links_[shard]->StageParcel(buffer, {at, at + keys.WriteList(shard, parcel(shard, buffer) + at)});
+    };
+    stage(batch, ParcelMap::keys());
+    if (ahead != nullptr) stage(*ahead, ParcelMap(sharding_).keys_ahead());
+    links_[shard]->Lookup(buffer, ahead != nullptr, batch.floats(shard));
+  }
+  RETURN_IF_ERROR(WaitForAll());
+  found_rows_.clear();
+  wants_keys_ahead_ = false;
+  for (const auto& link : links_) {
+    found_rows_.push_back(link->found().rows);
+    wants_keys_ahead_ |= link->found().wants_keys_ahead;
+  }
+  return found_rows_;
+}
+
+void ParameterClient::StageRows(int buffer, const RowBatch& batch,
+                                absl::FunctionRef<void(std::span<float* const>)> add) {
+  const int64_t at = ParcelMap(sharding_).gradients();
+  std::vector<float*> gradients(links_.size());
+  for (size_t shard = 0; shard < links_.size(); ++shard) {
+    gradients[shard] = reinterpret_cast<float*>(parcel(shard, buffer) + at);
+    std::fill_n(gradients[shard], batch.floats(shard), 0);
+  }
+  add(gradients);
+  for (size_t shard = 0; shard < links_.size(); ++shard) {
+    links_[shard]->StageParcel(buffer, {at, at + Range{0, batch.floats(shard)}.bytes()});
+  }
+}
+
 void ParameterClient::Stage(int buffer, int64_t from) {
   // A message costs about as much as sending a block, so smaller parts wait for the next.
   const Range part = {from, staged_from_[buffer]};
@@ -89,18 +128,44 @@ void ParameterClient::Stage(int buffer, int64_t from) {
   }
 }
 
+absl::Status ParameterClient::MeasureOwn(std::span<double> bins) {
+  std::ranges::transform(plan_->pieces(), squares_.begin(), [&](const UpdatePlan::Piece& piece) {
+    return SquaresOfSum({{gradients(0)}}, piece.range.begin, piece.range.end);
+  });
+  for (size_t shard = 0; shard < links_.size() && !bins.empty(); ++shard) {
+    ASSIGN_OR_RETURN(const RowGradients slot, RowGradients::In(parcel(shard, 0), sharding_));
+    for (int table = 0; table < sharding_.tables_size(); ++table) {
+      own_sum_.Take({&slot, 1}, table, sharding_.tables(table).width());
+      own_sum_.AddSquares(bins.data() + int64_t{table} * kSquareBins);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ParameterClient::MeasureOnShards(std::span<double> bins) {
+  measured_.resize(links_.size());
+  for (size_t shard = 0; shard < links_.size(); ++shard) {
+    measured_[shard].resize(plan_->PiecesOf(RangeOf(sharding_.shards(shard))).size() + bins.size());
+    links_[shard]->Measure(measured_[shard]);
+  }
+  RETURN_IF_ERROR(WaitForAll());
+  auto next = squares_.begin();
+  for (const std::vector<double>& own : measured_) {
+    const auto own_bins = own.end() - bins.size();
+    next = std::copy(own.begin(), own_bins, next);
+    std::transform(bins.begin(), bins.end(), own_bins, bins.begin(), std::plus<>());
+  }
+  return absl::OkStatus();
+}
+
 // A norm is that of the whole batch's gradient, which in sync mode only the shards can sum.
 absl::Status ParameterClient::FindScales(Notes& notes) {
-  if (sharding_.async()) {
-    std::ranges::transform(plan_->pieces(), squares_.begin(), [&](const UpdatePlan::Piece& piece) {
-      return SquaresOfSum({{gradients(0)}}, piece.range.begin, piece.range.end);
-    });
-  } else {
-    for (size_t shard = 0; shard < links_.size(); ++shard) {
-      const Range pieces = plan_->PiecesOf(RangeOf(sharding_.shards(shard)));
-      links_[shard]->Measure(std::span(squares_).subspan(pieces.begin, pieces.size()));
-    }
-    RETURN_IF_ERROR(WaitForAll());
+  std::vector<double> bins(plan_->tables().size() * kSquareBins);
+  RETURN_IF_ERROR(sharding_.async() ? MeasureOwn(bins) : MeasureOnShards(bins));
+  for (size_t table = 0; table < plan_->tables().size(); ++table) {
+    const std::span own = std::span(bins).subspan(table * kSquareBins, kSquareBins);
+    squares_[plan_->pieces().size() + table] =
+        plan_->tables()[table].trained ? std::accumulate(own.begin(), own.end(), 0.0) : 0;
   }
   plan_->FindScales(squares_, notes.numbers() + sharding_.sums());
   return absl::OkStatus();

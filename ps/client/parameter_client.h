@@ -6,6 +6,7 @@
 
 #include "proto/cluster.pb.h"
 #include "ps/client/link.h"
+#include "ps/client/row_batch.h"
 
 namespace halyard {
 
@@ -22,8 +23,8 @@ struct LinkContext {
 absl::Status ProbeShards(const proto::Sharding& sharding, const LinkContext& context);
 
 // One replica's view of all shards, as one flat buffer of variables and one of gradients for each of its slots. It
-// knows no model. A step is Pull, then write and Stage each gradient, then Commit; in async mode Admit comes first.
-// One thread uses it, except for Cancel.
+// knows no model. A step is Pull; then for each slot, Lookup if there are tables, and write and Stage its gradients;
+// and then Commit. In async mode Admit comes first. One thread uses it, except for Cancel.
 class ParameterClient {
  public:
   ParameterClient(proto::Sharding sharding, int replica) : sharding_(std::move(sharding)), replica_(replica) {}
@@ -40,16 +41,30 @@ class ParameterClient {
 
   // The replica's own from one Pull to its next Commit.
   const float* variables() const { return variables_.data<float>(); }
+  // The same buffer, for writing to its spare floats alone.
+  float* mutable_variables() const { return variables_.data<float>(); }
   float* gradients(int buffer) const;
 
-  // All of the memory behind the gradients, for a device to pin.
-  const Mapping& gradients_memory() const { return gradients_.memory(); }
+  // The memory behind the flat gradients, for a device to pin.
+  std::span<const std::byte> gradients_memory() const {
+    return {gradients_.memory().data(), static_cast<size_t>(ReplicaSegmentMap(sharding_, replica_).flat_end())};
+  }
 
   // The next batch before `end`, or kNoBatch. It may wait for other replicas, to bound staleness.
   absl::StatusOr<int64_t> Admit(int64_t end);
 
   // Waits until every shard has applied at least `step` updates.
   absl::Status Pull(int64_t step);
+
+  // Gets a slot's rows, in one request to each shard, and returns where each shard's lie until the next call. Unless
+  // `ahead` is null, the shards start to bring its rows into memory.
+  absl::StatusOr<std::span<const float* const>> Lookup(int buffer, const RowBatch& batch, const RowBatch* ahead);
+  // Whether some shard had rows on disk at the last Lookup.
+  bool wants_keys_ahead() const { return wants_keys_ahead_; }
+
+  // Has `add` sum the gradients of that slot's rows into zeros, by shard and laid out as the rows were, and stages
+  // them.
+  void StageRows(int buffer, const RowBatch& batch, absl::FunctionRef<void(std::span<float* const>)> add);
 
   // Says that a gradient is final from this position to its end. Positions fall within a step.
   void Stage(int buffer, int64_t from);
@@ -65,6 +80,9 @@ class ParameterClient {
   absl::StatusOr<std::unique_ptr<Link>> OpenLink(int shard, const LinkContext& context);
   absl::Status WaitForAll();
   absl::Status Blame(int shard, absl::Status status);
+  std::byte* parcel(int shard, int buffer) const;
+  absl::Status MeasureOwn(std::span<double> bins);
+  absl::Status MeasureOnShards(std::span<double> bins);
   absl::Status FindScales(Notes& notes);
 
   const proto::Sharding sharding_;
@@ -72,7 +90,12 @@ class ParameterClient {
   Segment gradients_;
   Mapping variables_;
   std::optional<UpdatePlan> plan_;
+  // Of each piece, and then of each table.
   std::vector<double> squares_;
+  std::vector<std::vector<double>> measured_;
+  GradientSum own_sum_;
+  std::vector<const float*> found_rows_;
+  bool wants_keys_ahead_ = false;
   std::optional<int> failed_shard_;
   // For each buffer, where its staged part begins.
   std::vector<int64_t> staged_from_;

@@ -23,7 +23,7 @@ class Compiler {
   Compiler(const Graph& graph, const Examples& examples, StepList& steps, CpuPrecision precision)
       : graph_(graph),
         examples_(examples),
-        final_from_(graph.FinalFrom()),
+        final_from_(graph.FinalFrom(/*or_reads=*/false, graph.vectors_begin)),
         tiling_(graph, steps.threads()),
         steps_(steps),
         dnn_(steps, precision) {}
