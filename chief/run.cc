@@ -143,7 +143,7 @@ class Runner {
     histograms_.emplace(model_.layout, step());
     Show();
     checkpointer_.emplace(job_.checkpoint(), checkpoints_, topology().shards(), topology().has_room_for_snapshots(),
-                          step(), terms_.pinned_step, ShardBytes(job_.optimizer(), {0, model_.layout.size()}));
+                          step(), terms_.pinned_step, FirstCheckpointBytes(job_.optimizer(), model_.layout));
     lease_steps_ = 1;
     line_.Start(step());
     if (first && topology().shards().resident() && job_.topology().ps() > 0 && line_.prefix().empty()) {

@@ -45,8 +45,7 @@ absl::Status Stand::StandUp(const Checkpoint* start, bool tests) {
   if (start != nullptr) {
     RETURN_IF_ERROR(shards.Restore(*start));
   } else if (terms_.job.training().has_warm_start()) {
-    RETURN_IF_ERROR(ReadWarmStart(terms_.job.training().warm_start(), terms_.model.layout,
-                                  [&](Range piece, const float* values) { return shards.Write(0, piece, values); }));
+    RETURN_IF_ERROR(WarmStart(terms_.job.training().warm_start(), terms_.model.layout, shards));
   }
   seconds_to_stand_up_ = standing_up.Seconds();
   device_ = topology_->Device();
