@@ -13,6 +13,7 @@
 #include "ps/spec_check.h"
 #include "storage/remote/local_copy.h"
 #include "worker/lease.h"
+#include "worker/table_feed.h"
 
 namespace halyard {
 namespace {
@@ -88,6 +89,7 @@ absl::Status Topology::Lay() {
   sharding_.set_slots(sharding_.async() ? ReplicasOf(job) : job.training().slots());
   sharding_.set_sums(ScoreSize(job.model()));
   sharding_.set_scales(ScalesFor(job.optimizer(), plan_.model.layout));
+  DescribeTables(plan_.model, sharding_);
   DealOutSlots();
 
   std::set<std::string> cards;
@@ -119,7 +121,7 @@ int Topology::UpdateThreads(int shard) const {
   const int cores = neighbours == 0 || !placement_.gpus.empty()
                         ? host.hello().cores()
                         : plan_.job.topology().threads_per_replica() * (sharding_.async() ? 1 : neighbours);
-  const int64_t useful = RangeOf(sharding_.shards(shard)).size() / kLeastFloatsPerUpdateThread;
+  const int64_t useful = UpdatedFloats(plan_.model, sharding_, shard) / kLeastFloatsPerUpdateThread;
   return std::max<int64_t>(
       1, std::min<int64_t>(useful, std::min(cores, host.hello().cores()) / CountOnMachine(shards_->hosts(), host)));
 }
@@ -134,6 +136,8 @@ proto::ShardSpec Topology::SpecOfShard(int index) const {
   spec.set_seed(plan_.job.training().seed());
   spec.set_max_staleness(plan_.job.training().max_staleness());
   spec.set_threads(UpdateThreads(index));
+  spec.set_table_memory_bytes(
+      TableBytes(plan_.job, *shards_->hosts()[index], plan_.context.roster.Present(), plan_.context.trials_per_worker));
   return spec;
 }
 

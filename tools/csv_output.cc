@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "data/unicode.h"
 
@@ -45,7 +46,9 @@ void AppendNumberCell(float number, std::string& row) {
 
 void AppendFieldCell(const Field& field, std::string& row) {
   if (field.kind == Field::kBytes && field.count > 1) {
-    return AppendTextCell(absl::StrCat(field.bytes, " (and ", field.count - 1, " more)"), row);
+    std::vector<absl::string_view> strings;
+    ForEachString(field, [&](absl::string_view text) { strings.push_back(text); });
+    return AppendTextCell(absl::StrJoin(strings, " "), row);
   }
   if (field.kind != Field::kNumbers) return AppendTextCell(field.bytes, row);
   std::string list;

@@ -13,7 +13,7 @@ void AppendTextCell(absl::string_view text, std::string& row);
 // With the fewest digits that read back as the same float.
 void AppendNumberCell(float number, std::string& row);
 
-// A list of numbers becomes one cell, with spaces between them.
+// A list becomes one cell, with spaces between its values.
 void AppendFieldCell(const Field& field, std::string& row);
 
 // Turns the last comma into the row's end.
