@@ -11,15 +11,17 @@
 #include "host/task_table.h"
 #include "job/job.h"
 #include "nn/metrics.h"
+#include "worker/table_feed.h"
 
 namespace halyard {
 namespace {
 
 namespace pb = google::protobuf;
 
-constexpr char kJob[] = R"({"data": {"train": {"synthetic": {"examples": 8, "shape": [4], "classes": 2}},
-  "validation": {"synthetic": {"examples": 8, "shape": [4], "classes": 2}}},
-  "model": {"layers": [{"dense": {"units": 2, "activation": "softmax"}}], "loss": "sparse_categorical_crossentropy"},
+constexpr char kJob[] = R"({"data": {"validation_split": 0.5, "inputs": [{"ids": {"columns": ["id*"]}}],
+  "train": {"synthetic": {"examples": 16, "shape": [1], "classes": 2, "ids": {"columns": 2, "count": 5}}}},
+  "model": {"layers": [{"embedding": {"output_dim": 2, "sparse": true, "combiner": "sum"}},
+                       {"dense": {"units": 2, "activation": "softmax"}}], "loss": "sparse_categorical_crossentropy"},
   "optimizer": {"type": "adam", "clipnorm": 1}, "training": {"epochs": 1, "batch_size": 4, "slots": 1},
   "topology": {"threads_per_replica": 1}})";
 
@@ -28,7 +30,8 @@ struct World {
   World() {
     const JobData data = JobData::Read(job.data()).value();
     proto::ShardSpec shard;
-    const Layout layout = data.ModelFor(job).value().layout;
+    const Model model = data.ModelFor(job).value();
+    const Layout& layout = model.layout;
     proto::Sharding& sharding = *shard.mutable_sharding();
     sharding.set_topology("shards");
     sharding.add_shards()->set_begin(0);
@@ -39,6 +42,8 @@ struct World {
     sharding.set_slots(1);
     sharding.set_sums(ScoreSize(job.model()));
     sharding.set_scales(layout.variables().size());
+    DescribeTables(model, sharding);
+    shard.set_table_memory_bytes(1 << 20);
     *shard.mutable_variables() = layout.variables();
     *shard.mutable_optimizer() = job.optimizer();
     *Add("shards").mutable_create_shard() = shard;
@@ -54,19 +59,24 @@ struct World {
     commands.back().mutable_read_state()->set_snapshot(true);
     Add("shards").mutable_write_state()->set_end(1);
     commands.back().mutable_write_state()->set_values(std::string(4, 0));
+    Add("shards").mutable_rows()->set_freeze_since(-1);
+    Add("shards").mutable_rows()->set_read(true);
+    PackRow({.id = {0, Key::OfUnsigned(0, 9)}, .values = "8 bytes."}, *Add("shards").mutable_rows()->mutable_write());
     Add("shards").set_fence(true);
     proto::Command::Resume& resume = *Add("shards").mutable_resume();
     resume.mutable_applied()->add_updates(2);
     resume.set_generation(1);
     resume.set_replicas(1);
 
-    requests.resize(5);
+    requests.resize(7);
     requests[0].mutable_join()->set_topology("shards");
     requests[0].mutable_join()->set_generation(1);
     requests[1].set_pull(2);
     requests[2].mutable_stage();
     requests[3].set_confirm(true);
     requests[4].set_admit(0);
+    requests[5].mutable_stage_parcel();
+    requests[6].mutable_lookup()->set_with_keys_ahead(true);
   }
 
   proto::Command& Add(const char* group) {

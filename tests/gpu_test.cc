@@ -67,6 +67,21 @@ TEST_F(Gpu, LearnsInEveryModePrecisionAndPlaceOfVariables) {
   }
 }
 
+TEST_F(Gpu, TrainsSparseTablesAsTheCpuDoesOnAnyPs) {
+  const auto job = [&](int ps, const std::string& more) -> Words {
+    return {LocalCluster(ps, 2), more, R"(optimizer={"type": "adagrad", "learning_rate": 0.1})",
+            R"(data={"inputs": [{"ids": {"columns": ["id*"]}}], "validation_split": 0.2, "train": {"synthetic":
+                {"examples": 2000, "shape": [1], "classes": 2, "ids": {"columns": 5, "count": 900, "zipf": 1.1}}}})",
+            R"(model={"loss": "binary_crossentropy", "layers": [{"embedding": {"output_dim": 12, "sparse": true}},
+                {"dot_interaction": {}}, {"dense": {"units": 1, "activation": "sigmoid"}}]})"};
+  };
+  Train("cpu", job(1, "topology.gpus_per_worker=0"));
+  EXPECT_EQ(TrainOnGpu("gpu", job(1, "checkpoint.keep=1"))["variables"], "cpu");
+  EXPECT_LT(LargestDifference("cpu", "gpu"), 0.01);
+  TrainOnGpu("spilt", job(3, "topology.table_memory_bytes=65536"));
+  EXPECT_TRUE(Identical("gpu", "spilt"));
+}
+
 TEST_F(Gpu, ASyncRunIsBitIdenticalWhereverItsReplicasAndDataLie) {
   EXPECT_EQ(TrainOnGpu("two", {LocalCluster(1, 2)})["variables"], "gpu");
   TrainOnGpu("streamed", {"training.slots=2"}, {"HALYARD_GPU_DATA_BYTES=0"});
