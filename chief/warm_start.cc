@@ -4,7 +4,9 @@
 #include <set>
 
 #include "base/hash.h"
+#include "base/remote_name.h"
 #include "chief/checkpoint_choice.h"
+#include "storage/remote/local_copy.h"
 #include "storage/safetensors.h"
 
 namespace halyard {
@@ -13,7 +15,11 @@ namespace {
 constexpr char kWhere[] = "training.warm_start";
 
 absl::StatusOr<std::unique_ptr<Weights>> Open(const Path& path) {
-  if (std::error_code absent; !std::filesystem::is_directory(path, absent)) return OpenSafetensors(path);
+  std::error_code absent;
+  if (IsRemote(path.native()) ? path.extension() == ".safetensors" : !std::filesystem::is_directory(path, absent)) {
+    ASSIGN_OR_RETURN(const Path file, LocalCopy(path));
+    return OpenSafetensors(file);
+  }
   absl::StatusOr<Checkpoint> checkpoint = OpenChosenCheckpoint(path, std::nullopt);
   RETURN_IF_ERROR(AsBadInput(checkpoint.status()));
   return WeightsOf(*std::move(checkpoint));

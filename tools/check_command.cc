@@ -4,6 +4,7 @@
 #include "base/console.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "chief/conduct.h"
 #include "chief/footprint.h"
 #include "chief/job_data.h"
 #include "chief/report/study_report.h"
@@ -13,6 +14,7 @@
 #include "job/cluster.h"
 #include "job/data_spec.h"
 #include "job/job.h"
+#include "storage/remote/local_copy.h"
 #include "tuner/space.h"
 #include "tuner/tuner.h"
 
@@ -158,7 +160,7 @@ absl::Status Check(const Words& words) {
     if (!file && cluster->has_job_file()) file = cluster->job_file();
   }
   if (!file) return BadInput("there is no job to check; give --job=FILE, or job_file in the cluster file");
-  ASSIGN_OR_RETURN(const proto::Job asked, LoadJob(*file, arguments.rest()));
+  ASSIGN_OR_RETURN(const proto::Job asked, ReadJob(file, cluster, arguments.rest()));
   if (!cluster) cluster = ClusterFor(asked, UsableCores(), MayHaveGpu());
   proto::Job job = asked;
   RETURN_IF_ERROR(FitTopology(*cluster, job));
@@ -171,6 +173,7 @@ absl::Status Check(const Words& words) {
                      " is valid; its command was not run"));
     return absl::OkStatus();
   }
+  RETURN_IF_ERROR(UseLocalCopies(*job.mutable_data()));
   ASSIGN_OR_RETURN(const JobData data, JobData::Read(job.data()));
   proto::Job sized = job;
   ASSIGN_OR_RETURN(const Model model, ModelOf(sized, data));

@@ -10,6 +10,7 @@
 #include "data/split.h"
 #include "job/data_spec.h"
 #include "nn/metrics.h"
+#include "storage/remote/local_copy.h"
 #include "tools/source_flags.h"
 #include "tools/trained_model.h"
 
@@ -56,6 +57,7 @@ absl::StatusOr<ChosenData> ChooseData(const Arguments& arguments, const proto::D
   } else if (set == "validation") {
     chosen.source = data.validation();
   }
+  RETURN_IF_ERROR(UseLocalCopies(chosen.source));
   return chosen;
 }
 

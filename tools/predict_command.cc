@@ -11,6 +11,7 @@
 #include "chief/interrupt.h"
 #include "data/example_reader.h"
 #include "data/glob.h"
+#include "storage/remote/local_copy.h"
 #include "tools/csv_output.h"
 #include "tools/prediction_columns.h"
 #include "tools/source_flags.h"
@@ -123,7 +124,8 @@ absl::Status CheckDestination(const Path& out, const Arguments& arguments) {
   if (!Exists(out)) return absl::OkStatus();
   if (!std::filesystem::is_regular_file(out, ignored)) return BadInput("--out: ", out.string(), " is not a plain file");
   for (const std::string& word : std::span(arguments.rest()).subspan(1)) {
-    ASSIGN_OR_RETURN(const std::vector<Path> inputs, ExpandGlobs({Resolve(CallerFolder(), word)}));
+    ASSIGN_OR_RETURN(const Path copy, LocalCopy(Resolve(CallerFolder(), word)));
+    ASSIGN_OR_RETURN(const std::vector<Path> inputs, ExpandGlobs({copy}));
     for (const Path& input : inputs) {
       if (std::filesystem::equivalent(input, out, ignored))
         return BadInput("--out would overwrite the input ", input.string());

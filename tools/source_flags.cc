@@ -7,6 +7,7 @@
 #include "data/image.h"
 #include "job/data_spec.h"
 #include "job/proto_json.h"
+#include "storage/remote/local_copy.h"
 
 namespace halyard {
 namespace {
@@ -64,7 +65,9 @@ Words WithSourceFlags(Words more) {
 
 absl::StatusOr<proto::Source> SourceFromArguments(const Arguments& arguments, const proto::Source& trained_on) {
   Words files(arguments.rest().begin() + 1, arguments.rest().end());
-  for (std::string& file : files) file = Resolve(CallerFolder(), file);
+  for (std::string& file : files) {
+    ASSIGN_OR_RETURN(file, LocalCopy(Resolve(CallerFolder(), file)));
+  }
   ASSIGN_OR_RETURN(const std::vector<Path> first, ExpandGlobs({files[0]}));
   const std::string format = arguments.Text("format").value_or(FormatOf(first[0], trained_on));
   ASSIGN_OR_RETURN(Json fields, FieldsOf(format, files, arguments));
@@ -74,6 +77,7 @@ absl::StatusOr<proto::Source> SourceFromArguments(const Arguments& arguments, co
   proto::Source source;
   RETURN_IF_ERROR(FromJson(json, source));
   RETURN_IF_ERROR(CheckSource(source, format));
+  RETURN_IF_ERROR(UseLocalCopies(source));
   return source;
 }
 
