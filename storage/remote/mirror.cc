@@ -19,10 +19,10 @@ constexpr char kStateFile[] = "published.json";
 // Versions that no local file has.
 constexpr char kNoResult[] = "none";
 constexpr char kUnsure[] = "unsure";
-// Publishing takes at most a tenth of the time, unless that would hold a checkpoint back for over a minute.
+// Publishing takes at most a tenth of the time, unless that would hold a checkpoint back for long.
 constexpr double kRestPerBusySecond = 9;
 constexpr double kLeastRestSeconds = 1;
-constexpr double kMostRestSeconds = 60;
+constexpr double kMostRestSeconds = 30;
 constexpr double kRetrySeconds = 2;
 constexpr int kEpochDigits = 9;
 

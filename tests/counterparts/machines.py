@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -48,6 +49,9 @@ class Machine:
     def signal(self, number, process):
         """Sends a signal to the program that `start` returned."""
         os.kill(int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()), number)
+        # nsenter stops along with it.
+        if number == signal.SIGCONT:
+            process.send_signal(number)
 
 
 def connected(box, *names):
@@ -105,5 +109,6 @@ def assert_matches_local_run(box, job_folder, *settings):
     steps = read_json(job_folder / "result.json")["steps"]
     assert steps > 0
     local = box.folder / f"local-{steps}"
-    box.run(HALYARD, "run", *JOB, *settings, f"--job_dir={local}", "training.epochs=null", f"training.max_steps={steps}")
+    box.run(HALYARD, "run", *JOB, *settings, f"--job_dir={local}", "training.epochs=null",
+            f"training.max_steps={steps}", "evaluation.every_steps=1000000")
     box.run(HALYARD, "ckpt", "diff", local, job_folder)

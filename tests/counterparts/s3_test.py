@@ -8,7 +8,7 @@ import pytest
 from machines import JOB, assert_matches_local_run, connected, logged_step, read_json
 from support import HALYARD, ROOT, conda_forge, debian, eventually
 
-ENDLESS = "training.epochs=1000000"
+ENDLESS = ["training.epochs=1000000", "evaluation.every_steps=2000"]
 FOLDER = "s3://bucket/run 1"
 RUN = [HALYARD, "run", *JOB, f"--job_dir={FOLDER}"]
 
@@ -82,8 +82,8 @@ def test_data_results_and_commands(box, site):
 
 
 def test_an_outage_in_mid_upload_stops_nothing_and_publishes_nothing_torn(box, site):
-    large = ["model.layers.dense.dense.units=4000", "checkpoint.every_seconds=3", "checkpoint.keep=1"]
-    chief = site.first.start(*RUN, ENDLESS, *large, env={"RCLONE_BWLIMIT": "300k"})
+    large = ["model.layers.dense.dense.units=4000", "checkpoint.every_seconds=1", "checkpoint.keep=1"]
+    chief = site.first.start(*RUN, *ENDLESS, *large, env={"RCLONE_BWLIMIT": "1M"})
     eventually(site.steps)
 
     def is_sending_a_checkpoint():
@@ -107,28 +107,28 @@ def test_an_outage_in_mid_upload_stops_nothing_and_publishes_nothing_torn(box, s
 
 
 def test_results_outlast_an_outage_at_the_end(box, site):
-    chief = site.first.start(*RUN, ENDLESS, "--wait_seconds=3")
+    chief = site.first.start(*RUN, *ENDLESS, "--wait_seconds=3")
     eventually(site.steps)
     site.server.end()
     assert "the same command on this machine uploads them" in site.interrupt(site.first, chief)
     step = read_json(working_copy(site.first) / "result.json")["steps"]
     site.serve()
     assert site.steps()[-1] < step
-    chief = site.first.start(*RUN, ENDLESS)
-    eventually(lambda: f"continuing from step {step}" in chief.output())
+    chief = site.first.start(*RUN, *ENDLESS)
+    eventually(lambda: f"continuing from step {step:,}" in chief.output())
     eventually(lambda: site.steps()[-1] >= step)
 
 
 def test_a_chief_that_lost_its_disk_resumes_from_the_bucket(box, site):
-    chief = site.first.start(*RUN, ENDLESS)
+    chief = site.first.start(*RUN, *ENDLESS)
     eventually(site.steps)
     site.first.signal(signal.SIGKILL, chief)
     chief.wait()
     eventually(lambda: not any("rclone" in line for line in site.first.processes()))
     shutil.rmtree(site.first.home / ".cache")
     saved = site.steps()[-1]
-    chief = site.first.start(*RUN, ENDLESS)
-    eventually(lambda: f"continuing from step {saved}" in chief.output())
+    chief = site.first.start(*RUN, *ENDLESS)
+    eventually(lambda: f"continuing from step {saved:,}" in chief.output())
     eventually(lambda: logged_step(working_copy(site.first)) > saved)
     site.interrupt(site.first, chief)
     assert_matches_local_run(box, site.download())
@@ -143,12 +143,12 @@ def test_a_stale_chief_that_has_checked_its_claim_still_overwrites_nothing(box, 
         fi
         exec {shutil.which("rclone")} "$@" """)
     (box.folder / "bin/rclone").chmod(0o755)
-    stale = site.first.start(*RUN, ENDLESS, env={"PATH": f"{box.folder}/bin:{box.environment['PATH']}"})
+    stale = site.first.start(*RUN, *ENDLESS, env={"PATH": f"{box.folder}/bin:{box.environment['PATH']}"})
     eventually(site.steps)
     (site.first.home / "pause").touch()
     eventually((site.first.home / "paused").exists)
     saved = site.steps()[-1]
-    newer = site.second.start(*RUN, ENDLESS)
+    newer = site.second.start(*RUN, *ENDLESS)
     eventually(lambda: logged_step(working_copy(site.second)) > saved and "continuing" in newer.output())
     site.interrupt(site.second, newer)
     before = site.rclone("md5sum", ":s3:bucket/run 1")
