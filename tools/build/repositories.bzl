@@ -32,6 +32,7 @@ def _system_libraries(ctx):
             [flag for flag in linking if flag[:2] in ("-l", "-L")],
         ))
     ctx.file("BUILD.bazel", "\n".join(targets) + "\n")
+    ctx.file("compiler.bzl", "COMPILER_VERSION = %r\n" % ctx.execute([ctx.getenv("CC", "gcc"), "-dumpversion"]).stdout.strip())
 
 system_libraries = repository_rule(
     doc = "One cc_library for each system library.",

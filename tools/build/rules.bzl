@@ -1,9 +1,12 @@
 """The project's C++ and protobuf targets."""
 
+load("@system//:compiler.bzl", "COMPILER_VERSION")
+
 _COPTS = [
     "-Wall",
     "-Wextra",
-    "-Werror",
+    # Each newer compiler and library brings warnings of its own, which must not stop a user's build.
+    "-Werror" if COMPILER_VERSION == "12" else "-Wno-error",
     "-Wno-missing-field-initializers",
     "-Wno-restrict",  # GCC 12 reports it falsely inside std::string.
     "-Wno-sign-compare",
