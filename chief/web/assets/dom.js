@@ -31,7 +31,8 @@ function svg(tag, properties, ...children) {
 /** A metric may be named "constructor". */
 const own = (object, key) => (object != null && Object.hasOwn(object, key) ? object[key] : undefined);
 const sum = numbers => numbers.reduce((total, number) => total + number, 0);
-const extent = numbers => numbers.reduce(([low, high], x) => [Math.min(low, x), Math.max(high, x)], [Infinity, -Infinity]);
+const extent = numbers =>
+  numbers.reduce(([low, high], x) => [Math.min(low, x), Math.max(high, x)], [Infinity, -Infinity]);
 const cut = (text, most) => (text.length > most ? text.slice(0, most - 1) + '…' : text);
 const count = (number, noun) => `${show(number)} ${noun}${number === 1 ? '' : 's'}`;
 
@@ -70,7 +71,13 @@ function card(title, controls, ...content) {
 }
 
 function tile(label, value, detail) {
-  return h('div.tile', {}, h('div.label', {title: label}, label), h('div.value', {}, value), h('div.detail', {}, detail));
+  return h(
+    'div.tile',
+    {},
+    h('div.label', {title: label}, label),
+    h('div.value', {}, value),
+    h('div.detail', {}, detail),
+  );
 }
 
 function meter(fraction) {
@@ -79,9 +86,20 @@ function meter(fraction) {
 
 function table(headings, rows) {
   const cell = tag => content => (content?.tagName === tag.toUpperCase() ? content : h(tag, {}, content));
-  return h('div.scroll', {}, h('table', {},
+  return h(
+    'div.scroll',
+    {},
+    h(
+      'table',
+      {},
       headings && h('thead', {}, h('tr', {}, headings.map(cell('th')))),
-      h('tbody', {}, rows.map(row => (Array.isArray(row) ? h('tr', {}, row.map(cell('td'))) : row)))));
+      h(
+        'tbody',
+        {},
+        rows.map(row => (Array.isArray(row) ? h('tr', {}, row.map(cell('td'))) : row)),
+      ),
+    ),
+  );
 }
 
 /** Options are values, or pairs of a value and its label. The choice stays if it is still among them. */
@@ -90,7 +108,10 @@ function setOptions(select, options) {
   if (JSON.stringify(pairs) === select.dataset.options) return select;
   select.dataset.options = JSON.stringify(pairs);
   const chosen = select.value;
-  put(select, pairs.map(([value, label]) => h('option', {value}, cut(label, 80))));
+  put(
+    select,
+    pairs.map(([value, label]) => h('option', {value}, cut(label, 80))),
+  );
   if (pairs.some(([value]) => value === chosen)) select.value = chosen;
   return select;
 }
@@ -107,8 +128,13 @@ function checkbox(label, onchange) {
 /** `actions` is given the function that closes it, and returns its buttons. */
 function openDialog(title, content, actions = () => []) {
   const close = () => dialog.close();
-  const dialog = h('dialog', {onclose: () => dialog.remove()}, h('h2', {}, title), content,
-      h('div.actions', {}, h('button', {onclick: close}, 'Close'), actions(close)));
+  const dialog = h(
+    'dialog',
+    {onclose: () => dialog.remove()},
+    h('h2', {}, title),
+    content,
+    h('div.actions', {}, h('button', {onclick: close}, 'Close'), actions(close)),
+  );
   document.body.append(dialog);
   dialog.showModal();
   return dialog;
@@ -120,7 +146,7 @@ const TOKEN = new URLSearchParams(location.search).get('token');
 async function api(path, job = '', body = undefined) {
   const response = await fetch(`api/${path}?job=${encodeURIComponent(job)}`, {
     method: body ? 'POST' : 'GET',
-    headers: {'Authorization': `Bearer ${TOKEN}`, 'Content-Type': 'application/json'},
+    headers: {Authorization: `Bearer ${TOKEN}`, 'Content-Type': 'application/json'},
     body: body && JSON.stringify(body),
   });
   const reply = await response.json().catch(() => ({error: `the server answered ${response.status}`}));
@@ -130,7 +156,7 @@ async function api(path, job = '', body = undefined) {
 
 /** Calls `work` while `node` is on the page, pausing for the seconds that it returns. It ends by returning nothing. */
 async function repeat(node, work) {
-  for (let pause = 0; pause != null;) {
+  for (let pause = 0; pause != null; ) {
     await new Promise(resume => setTimeout(resume, 1000 * pause));
     if (!node.isConnected) return;
     pause = document.hidden && pause > 0 ? pause : await work();

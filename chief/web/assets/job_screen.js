@@ -16,31 +16,56 @@ function tilesOf(view, status) {
     const winner = trials.find(trial => trial.id === best);
     return [
       tile(`best ${view.job.tune.objective}`, show(winner?.objective), winner && `trial ${winner.id}`),
-      tile('trials', show(sum(Object.values(counts))) + (planned ? ` of ${show(planned)}` : ''),
-          Object.entries(counts).map(([state, number]) => `${show(number)} ${state}`).join(', ')),
-      tile('time', showTime(result.seconds ?? seconds), result.busy_fraction != null && `${Math.round(100 * result.busy_fraction)}% busy`),
+      tile(
+        'trials',
+        show(sum(Object.values(counts))) + (planned ? ` of ${show(planned)}` : ''),
+        Object.entries(counts)
+          .map(([state, number]) => `${show(number)} ${state}`)
+          .join(', '),
+      ),
+      tile(
+        'time',
+        showTime(status?.seconds ?? result.seconds ?? seconds),
+        result.busy_fraction != null && `${Math.round(100 * result.busy_fraction)}% busy`,
+      ),
       pace,
-      Object.entries(result.metrics ?? {}).filter(([name]) => name.startsWith('test_')).map(([name, value]) => tile(name, show(value), 'of the winner')),
+      Object.entries(result.metrics ?? {})
+        .filter(([name]) => name.startsWith('test_'))
+        .map(([name, value]) => tile(name, show(value), 'of the winner')),
     ];
   }
   const latest = Object.entries(view?.curves ?? {}).map(([name, points]) => [name, points.at(-1)]);
   const last = latest[0]?.[1] ?? [];
-  const metrics = runs[0]?.metrics ?? result.metrics ?? Object.fromEntries(latest.map(([name, point]) => [name, point[3]]));
+  const metrics =
+    runs[0]?.metrics ?? result.metrics ?? Object.fromEntries(latest.map(([name, point]) => [name, point[3]]));
   const steps = runs[0]?.step ?? result.steps ?? last[0];
   const recoveries = runs[0]?.recoveries ?? result.recoveries;
   return [
-    Object.entries(metrics).slice(0, 8).map(([name, value]) => tile(name, show(value))),
-    !view?.job.command && steps != null && tile('steps', show(steps), count(runs[0]?.epochs ?? result.epochs ?? last[1], 'epoch')),
-    tile('time', showTime(result.seconds ?? last[2]), recoveries > 0 && `recoveries: ${recoveries}`),
+    Object.entries(metrics)
+      .slice(0, 8)
+      .map(([name, value]) => tile(name, show(value))),
+    !view?.job.command &&
+      steps != null &&
+      tile('steps', show(steps), count(runs[0]?.epochs ?? result.epochs ?? last[1], 'epoch')),
+    tile('time', showTime(status?.seconds ?? result.seconds ?? last[2]), recoveries > 0 && `recoveries: ${recoveries}`),
     pace,
   ];
 }
 
 function confirmStop(job, what, consequence, order) {
   const problem = h('p.error', {hidden: true});
-  openDialog(`Stop ${what}?`, [h('p', {}, consequence), problem], close => h('button.danger', {
-    onclick: () => api('stop', job, order).then(close, error => { put(problem, error.message).hidden = false; }),
-  }, `Stop ${what}`));
+  openDialog(`Stop ${what}?`, [h('p', {}, consequence), problem], close =>
+    h(
+      'button.danger',
+      {
+        onclick: () =>
+          api('stop', job, order).then(close, error => {
+            put(problem, error.message).hidden = false;
+          }),
+      },
+      `Stop ${what}`,
+    ),
+  );
 }
 
 function runningPanel(job) {
@@ -48,9 +73,23 @@ function runningPanel(job) {
   const rows = new Map();
   const list = h('div', {});
   const node = card('Running now', [], list);
-  const rowFor = trial => h('div.running', {'data-trial': trial}, h('div.progress', {}), trial != null && h('button', {
-    onclick: () => confirmStop(job, `trial ${trial}`, 'It will not go on or win, and the study carries on without it.', {trial}),
-  }, 'Stop'));
+  const rowFor = trial =>
+    h(
+      'div.running',
+      {'data-trial': trial},
+      h('div.progress', {}),
+      trial != null &&
+        h(
+          'button',
+          {
+            onclick: () =>
+              confirmStop(job, `trial ${trial}`, 'It will not go on or win, and the study carries on without it.', {
+                trial,
+              }),
+          },
+          'Stop',
+        ),
+    );
   return {
     node,
     update(view, status) {
@@ -61,11 +100,20 @@ function runningPanel(job) {
       }
       for (const [trial, run] of runs) {
         if (!rows.has(trial)) list.append(rows.set(trial, rowFor(trial)).get(trial));
-        put(rows.get(trial).firstChild,
-            h('b', {}, trial == null ? 'training' : `trial ${trial}`),
-            run.last_step ? meter(run.step / run.last_step) : h('span', {}),
-            h('span', {}, run.step > 0 && `step ${show(run.step)}${run.last_step ? ` of ${show(run.last_step)}` : ''}`),
-            h('span.note', {}, Object.entries(run.metrics).slice(0, 4).map(([name, value]) => `${name} ${show(value)}`).join('  ·  ')));
+        put(
+          rows.get(trial).firstChild,
+          h('b', {}, trial == null ? 'training' : `trial ${trial}`),
+          run.last_step ? meter(run.step / run.last_step) : h('span', {}),
+          h('span', {}, run.step > 0 && `step ${show(run.step)}${run.last_step ? ` of ${show(run.last_step)}` : ''}`),
+          h(
+            'span.note',
+            {},
+            Object.entries(run.metrics)
+              .slice(0, 4)
+              .map(([name, value]) => `${name} ${show(value)}`)
+              .join('  ·  '),
+          ),
+        );
       }
     },
   };
@@ -78,7 +126,15 @@ function resultSections(isStudy) {
     return [[['Learning curves', curves.node]], curves.update];
   }
   const board = leaderboardPanel();
-  const panels = [historyPanel(), trialCurvesPanel(), rungsPanel(), parallelPanel(board.filter), importancePanel(), slicesPanel(), board];
+  const panels = [
+    historyPanel(),
+    trialCurvesPanel(),
+    rungsPanel(),
+    parallelPanel(board.filter),
+    importancePanel(),
+    slicesPanel(),
+    board,
+  ];
   const [history, curves, rungs, parallel, importance, slices] = panels.map(panel => panel.node);
   return [
     [
@@ -95,12 +151,31 @@ function resultSections(isStudy) {
 
 /** `job` names it to the server. `show` takes a view, which is null before there is one, and the chief's status. */
 function jobScreen(job) {
-  const [title, state, links, subtitle] = [h('h1', {}), h('span', {id: 'state'}), h('nav', {}), h('p.note.subtitle', {})];
-  const [problem, tiles, sections, settings] = [h('p.error', {hidden: true}), h('div.tiles', {}), h('div', {}), h('pre', {})];
+  const [title, state, links, subtitle] = [
+    h('h1', {}),
+    h('span', {id: 'state'}),
+    h('nav', {}),
+    h('p.note.subtitle', {}),
+  ];
+  const [problem, tiles, sections, settings] = [
+    h('p.error', {hidden: true}),
+    h('div.tiles', {}),
+    h('div', {}),
+    h('pre', {}),
+  ];
   const [running, cluster] = [runningPanel(job), clusterPanel()];
   let kind = 'job';
-  const stop = h('button.danger', {hidden: true, id: 'stop', onclick: () => confirmStop(job, `the ${kind}`,
-      'It saves a checkpoint and ends with what it has so far. The same command resumes it.', {})});
+  const stop = h('button.danger', {
+    hidden: true,
+    id: 'stop',
+    onclick: () =>
+      confirmStop(
+        job,
+        `the ${kind}`,
+        'It saves a checkpoint and ends with what it has so far. The same command resumes it.',
+        {},
+      ),
+  });
   let [layout, drawn, updateResults] = [null, null, null];
 
   function arrange(view) {
@@ -114,18 +189,30 @@ function jobScreen(job) {
     const nodes = parts.map(([name, content]) => h('section', {}, h('h2', {}, name), content));
     dropCharts(sections);
     put(sections, nodes);
-    put(links, parts.map(([name], index) => h('button.plain', {onclick: () => nodes[index].scrollIntoView({behavior: 'smooth'})}, name)));
+    put(
+      links,
+      parts.map(([name], index) =>
+        h('button.plain', {onclick: () => nodes[index].scrollIntoView({behavior: 'smooth'})}, name),
+      ),
+    );
   }
 
   return {
-    node: h('div', {}, topBar(title, state, links, stop), h('main', {}, subtitle, problem, tiles, running.node, sections)),
-    warn(text) { put(problem, text).hidden = !text; },
+    node: h(
+      'div',
+      {},
+      topBar(title, state, links, stop),
+      h('main', {}, subtitle, problem, tiles, running.node, sections),
+    ),
+    warn(text) {
+      put(problem, text).hidden = !text;
+    },
     show(view, status) {
       arrange(view);
       kind = view?.job.tune ? 'study' : 'job';
       document.title = `${view?.job.name ?? 'starting'} · Halyard`;
       put(title, view?.job.name ?? job);
-      put(state, badge(status ? 'running' : view?.result?.status ?? (view ? 'unfinished' : 'starting')));
+      put(state, badge(status ? 'running' : (view?.result?.status ?? (view ? 'unfinished' : 'starting'))));
       put(stop, `Stop the ${kind}`).hidden = !status;
       put(subtitle, [view?.study?.plan, status?.folder || view?.folder].filter(Boolean).join('  ·  '));
       this.warn(!status && view?.result?.error);
@@ -149,7 +236,7 @@ function liveScreen(job) {
     try {
       const status = await api('status', job);
       if (status.status === 'ended') {
-        screen.show(view = status.view, null);
+        screen.show((view = status.view), null);
         // Under `halyard serve`, it may be about to start or be resumed.
         return BOOT.mode === 'live' ? null : view?.result ? 30 : 2;
       }
@@ -161,7 +248,9 @@ function liveScreen(job) {
       if (isDue) nextView = performance.now() + Math.max(1500, 10 * (performance.now() - began));
     } catch (error) {
       screen.show(view, null);
-      screen.warn(error instanceof TypeError ? 'The server does not answer. This is how the job last stood.' : error.message);
+      screen.warn(
+        error instanceof TypeError ? 'The server does not answer. This is how the job last stood.' : error.message,
+      );
     }
     return 1;
   });

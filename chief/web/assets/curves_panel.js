@@ -6,18 +6,24 @@ function pairedCurves(curves, evaluations = {}) {
   const add = (name, label, points) => {
     const twin = name.replace(/^val_/, '');
     const base = own(curves, twin) ? twin : name;
-    pairs.set(base, [...pairs.get(base) ?? [], [label, points]]);
+    pairs.set(base, [...(pairs.get(base) ?? []), [label, points]]);
   };
   for (const [name, points] of Object.entries(curves)) add(name, name, points);
   for (const [name, points] of Object.entries(evaluations)) {
-    if (name !== 'evaluator') add(name, `${name} (evaluator)`, points.toSorted((a, b) => a[0] - b[0]));
+    if (name !== 'evaluator')
+      add(
+        name,
+        `${name} (evaluator)`,
+        points.toSorted((a, b) => a[0] - b[0]),
+      );
   }
   return pairs;
 }
 
 function drawCurves(chart, series, clock, log) {
   const datasets = series.map(([label, points], index) =>
-      line(cut(label, 40), along(points, clock), SERIES[index], {pointRadius: points.length <= 40 ? 3 : 0}));
+    line(cut(label, 40), along(points, clock), SERIES[index], {pointRadius: points.length <= 40 ? 3 : 0}),
+  );
   chart.draw(datasets, axis(clock, {min: 0}), axis('', {log}), {legend: series.length > 1});
 }
 
