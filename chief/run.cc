@@ -146,6 +146,7 @@ class Runner {
                           step(), terms_.pinned_step, FirstCheckpointBytes(job_.optimizer(), model_.layout));
     lease_steps_ = 1;
     line_.Start(step());
+    if (!terms_.in_study()) context_.live.NoteSeconds(Seconds());
     if (first && topology().shards().resident() && job_.topology().ps() > 0 && line_.prefix().empty()) {
       Say("note: the variables live on the GPU (topology.variables), so the ps are idle");
     }
@@ -184,7 +185,8 @@ class Runner {
     }
     if (over && context_.data.validation && !IsEvaluated(progress_)) RETURN_IF_ERROR(Validate());
     RETURN_IF_ERROR(Log());
-    if (over && !terms_.in_study()) RETURN_IF_ERROR(histograms_->Write(topology().shards(), step(), log_->events()));
+    if (over && (!terms_.in_study() || (std::isinf(terms_.stop_at) && histograms_->IsSlightBeside(Seconds()))))
+      RETURN_IF_ERROR(histograms_->Write(topology().shards(), step(), log_->events()));
     const ScopedSpan span(line_.prefix() + "last checkpoint");
     RETURN_IF_ERROR(checkpointer_->SaveNow(Manifest()));
     return over ? absl::OkStatus() : CheckInterrupt();

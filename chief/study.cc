@@ -50,6 +50,7 @@ class Study {
 
   RunOutcome Conduct() {
     Say(DescribePlan(job_, tuner_));
+    context_.live.NoteSeconds(Seconds());
     NoteBest();
     {
       std::vector<std::jthread> lanes(tune_.parallel_trials());

@@ -15,6 +15,9 @@ class Histograms {
   // They are spaced to take a hundredth of the run's time at most, and ever wider so that a long run's stay few.
   bool IsDue(double run_seconds) const;
 
+  // Whether one more is worth its time at the end of a trial that has run for so long.
+  bool IsSlightBeside(double run_seconds) const { return 20 * seconds_ <= run_seconds; }
+
   // Does nothing if it has written this step's.
   absl::Status Write(const ShardSet& shards, int64_t step, EventFile& events);
 

@@ -23,7 +23,15 @@ void LiveJob::Entry::Change(const std::function<void(Run&)>& change) {
 
 LiveJob::State LiveJob::Now() const {
   const std::lock_guard lock(mutex_);
-  return state_;
+  State state = state_;
+  state.seconds += since_seconds_.Seconds();
+  return state;
+}
+
+void LiveJob::NoteSeconds(double seconds) {
+  const std::lock_guard lock(mutex_);
+  state_.seconds = seconds;
+  since_seconds_.Restart();
 }
 
 void LiveJob::NoteLease(const LeaseTimes& times, int64_t examples) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "chief/watch/step_profile.h"
 
@@ -42,6 +43,8 @@ class LiveJob {
   struct State {
     std::list<Run> runs;
     std::optional<Study> study;
+    // Over all of the job's starts.
+    double seconds = 0;
     // These count from this chief's start.
     StepProfile profile;
     int64_t examples = 0;
@@ -63,6 +66,7 @@ class LiveJob {
 
   State Now() const;
 
+  void NoteSeconds(double seconds);
   void NoteLease(const LeaseTimes& times, int64_t examples);
   void NoteEvaluation(double seconds);
   void NoteStudy(Study study);
@@ -81,6 +85,7 @@ class LiveJob {
  private:
   mutable std::mutex mutex_;
   State state_;
+  Stopwatch since_seconds_;
   std::set<int> stopped_trials_;
   bool stopped_ = false;
 };

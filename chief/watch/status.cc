@@ -194,7 +194,10 @@ Json StatusOf(const proto::Cluster& cluster, const Roster& roster, const LiveJob
   }
   for (const auto& host : hosts) roles[host->member()] = DescribeHost(*host, scene, work[host->member().Name()]);
 
-  Json status = {{"status", "running"}, {"runs", Json::array()}, {"roles", Json::array({DescribeChief(cluster)})}};
+  Json status = {{"status", "running"},
+                 {"seconds", state.seconds},
+                 {"runs", Json::array()},
+                 {"roles", Json::array({DescribeChief(cluster)})}};
   for (const LiveJob::Run& run : state.runs) status["runs"].push_back(DescribeRun(run));
   for (const auto& [member, details] : roles) {
     Json role = {{"name", member.Name()}};

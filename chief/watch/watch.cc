@@ -2,6 +2,7 @@
 
 #include "base/console.h"
 #include "chief/mlflow/mirror.h"
+#include "chief/report/settings.h"
 #include "chief/watch/prometheus.h"
 #include "chief/watch/status.h"
 #include "chief/watch/timeline.h"
@@ -63,7 +64,7 @@ void Watch::BeginJob(const Path& folder, const std::string& name, const ChiefCar
   WarnIfFailed(card.Write(folder));
   const std::lock_guard lock(mutex_);
   folder_ = folder;
-  name_ = name;
+  name_ = PublicName(name);
 }
 
 void Watch::BeginWork() {
@@ -75,8 +76,11 @@ void Watch::BeginWork() {
 
 void Watch::EndJob() {
   if (timeline_) WarnIfFailed(std::exchange(timeline_, nullptr)->Write(folder_ / "trace.json"));
-  if (Exists(folder_ / "job.json") && (has_worked_ || !Exists(folder_ / kReportFile))) {
-    WarnIfFailed(In(kReportFile, WriteReport(folder_, folder_ / kReportFile)));
+  for (const Path& folder : {folder_, folder_ / "best"}) {
+    if (Exists(folder / "job.json") && Exists(folder / "folder.json") &&
+        (has_worked_ || !Exists(folder / kReportFile))) {
+      WarnIfFailed(In(kReportFile, WriteReport(folder, folder / kReportFile)));
+    }
   }
   WarnIfFailed(ChiefCard::Remove(folder_));
   SetReady(false);

@@ -1,6 +1,7 @@
 #include "absl/strings/str_split.h"
 #include "base/testing.h"
 #include "chief/report/result_file.h"
+#include "chief/report/settings.h"
 #include "chief/web/curves.h"
 #include "chief/web/page.h"
 
@@ -45,6 +46,16 @@ TEST(Page, KeepsUsersTextWithinItsData) {
   const std::string data = parts[0].substr(parts[0].find(opening) + opening.size());
   EXPECT_EQ(data.find('<'), std::string::npos);
   EXPECT_EQ(ParseJson(data).value()["name"], name);
+}
+
+TEST(PublicJob, HoldsNoKeys) {
+  proto::Job job;
+  (*job.mutable_command()->mutable_environment())["KEY"] = "hunter2";
+  job.mutable_training()->mutable_warm_start()->set_path(":s3,secret_access_key='hunter2:x':bucket/a,b=c");
+  const Json shown = PublicJob(job);
+  EXPECT_THAT(JsonText(shown), testing::Not(testing::HasSubstr("hunter2")));
+  EXPECT_EQ(shown["training"]["warm_start"]["path"], ":s3:bucket/a,b=c");
+  EXPECT_EQ(PublicName("/data/a,b=c:d"), "/data/a,b=c:d");
 }
 
 TEST(ResultHead, LeavesOutTheTrialsWithoutReadingThem) {

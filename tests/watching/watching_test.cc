@@ -190,11 +190,17 @@ TEST_F(Watching, BadFlagsAreRefusedBeforeAJobFolderIsMade) {
 
 TEST_F(Watching, AnMlflowServerInTroubleIsOnlyAWarning) {
   httplib::Server broken;
-  broken.Get(".*", [](const httplib::Request&, httplib::Response& response) { response.status = 502; });
+  std::string authorization;
+  broken.Get("/prefix/api/.*", [&](const httplib::Request& request, httplib::Response& response) {
+    authorization = request.get_header_value("Authorization");
+    response.status = 502;
+  });
   const int port = broken.bind_to_any_port("127.0.0.1");
-  const std::jthread serving([&] { broken.listen_after_bind(); });
-  const Finished run = Halyard(Job("out", {absl::StrCat("--mlflow=http://me:secret@127.0.0.1:", port)}));
+  std::jthread serving([&] { broken.listen_after_bind(); });
+  const Finished run = Halyard(Job("out", {absl::StrCat("--mlflow=http://me:secret@127.0.0.1:", port, "/prefix/")}));
   broken.stop();
+  serving.join();
+  EXPECT_EQ(authorization, "Basic bWU6c2VjcmV0");
   EXPECT_EQ(run.status, 0);
   EXPECT_THAT(run.output, testing::AllOf(HasSubstr("lacks the end of this job (HTTP 502"), Not(HasSubstr("secret"))));
 }

@@ -91,7 +91,9 @@ Json StatusAtRest(const Path& folder) {
 std::string StatusText(const Json& status) {
   const std::string state = TextIn(status, "status");
   Words lines = {Joined({TextIn(status, "folder"), state}, ": ")};
-  if (state != "running") {
+  if (state == "running") {
+    lines[0] += " for " + TimeSpan(NumberIn(status, "seconds"));
+  } else {
     const int64_t steps = NumberIn(status, "steps");
     absl::StrAppend(&lines[0], steps > 0 ? " after " + Count(steps, "step") : "",
                     state == "done" ? "" : "; no chief is running, and the same command resumes the job");
