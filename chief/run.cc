@@ -217,7 +217,7 @@ class Runner {
     const int least = job_.training().mode() == proto::Training::async ? 4 * topology().replicas() : 1;
     lease_steps_ = std::max<double>(least, std::min<double>(fitting, lease_steps_ * kMostLeaseGrowth));
     const int64_t examples = schedule_.ExamplesBefore(end) - schedule_.ExamplesBefore(begin);
-    context_.live.NoteLease(TimesOfLease(context_, job_, topology(), end - begin), examples);
+    context_.live.NoteLease(TimesOfLease(context_, job_, model_, topology(), end - begin), examples);
     Show(examples / seconds);
     line_.Advance({.step = end,
                    .last_step = end_,

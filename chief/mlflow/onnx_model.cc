@@ -11,9 +11,9 @@ absl::StatusOr<std::string> OnnxModelOf(const Path& job_folder, const Checkpoint
   const Layout& layout = checkpoint.layout();
   const int64_t bytes = Range{0, layout.size()}.bytes();
   if (bytes > std::numeric_limits<int32_t>::max()) return Failure("the model is too large for an ONNX file");
+  if (!layout.tables().empty()) return Failure("a sparse table has no ONNX form");
   ASSIGN_OR_RETURN(Mapping variables, Mapping::Allocate(bytes));
   for (int i = 0; i < layout.variables().size(); ++i) {
-    if (layout.range(i).size() == 0) return Failure("a table has no ONNX form");
     RETURN_IF_ERROR(checkpoint.Read(i, /*plane=*/0, [&](Range piece, std::span<const float> values) {
       std::ranges::copy(values, variables.data<float>() + piece.begin);
       return absl::OkStatus();

@@ -31,7 +31,8 @@ std::vector<std::string> NamesOf(const Hosts& hosts) {
   return names;
 }
 
-LeaseTimes TimesOfLease(const ChiefContext& context, const proto::Job& job, const Topology& topology, int64_t steps) {
+LeaseTimes TimesOfLease(const ChiefContext& context, const proto::Job& job, const Model& model,
+                        const Topology& topology, int64_t steps) {
   const Hosts& workers = topology.replica_hosts();
   const Hosts& holders = topology.shards().hosts();
   const proto::Tally& tally = topology.tally();
@@ -41,6 +42,7 @@ LeaseTimes TimesOfLease(const ChiefContext& context, const proto::Job& job, cons
   times.conditions.async = job.training().mode() == proto::Training::async;
   times.conditions.crosses_network = CrossesNetwork(context.cluster, all);
   times.conditions.on_gpu = topology.Device() != "cpu";
+  times.conditions.has_tables = !model.layout.tables().empty();
   times.conditions.augments = job.data().has_augment();
   times.conditions.uneven_slots = !times.conditions.async && job.training().slots() % workers.size() != 0;
 

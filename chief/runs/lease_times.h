@@ -10,6 +10,7 @@ namespace halyard {
 std::vector<std::string> NamesOf(const Hosts& hosts);
 
 // Of the lease of so many steps that the topology has just ended.
-LeaseTimes TimesOfLease(const ChiefContext& context, const proto::Job& job, const Topology& topology, int64_t steps);
+LeaseTimes TimesOfLease(const ChiefContext& context, const proto::Job& job, const Model& model,
+                        const Topology& topology, int64_t steps);
 
 }  // namespace halyard

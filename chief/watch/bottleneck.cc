@@ -51,6 +51,10 @@ std::string AdviceOn(Cause cause, const StepProfile& profile) {
                  ? "raise training.batch_size, or use faster links, more ps or fewer workers"
                  : "here that is the hand-over between one machine's roles; raise training.batch_size";
     case kPs:
+      if (conditions.has_tables) {
+        return "add ps with cores of their own (topology.ps), or raise topology.table_memory_bytes if rows spill to "
+               "disk";
+      }
       return "add ps with cores of their own (topology.ps), or raise training.batch_size";
     case kStraggler:
       return StragglerAdvice(profile);

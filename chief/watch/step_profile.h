@@ -17,6 +17,7 @@ struct StepConditions {
   bool crosses_network = false;
   bool on_gpu = false;
   bool augments = false;
+  bool has_tables = false;
   // Some replicas have more slots than others.
   bool uneven_slots = false;
   // A machine's replicas have more threads than it has cores.

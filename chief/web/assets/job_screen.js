@@ -125,9 +125,12 @@ function resultSections(isStudy) {
     const curves = curvesPanel();
     return [[['Learning curves', curves.node]], curves.update];
   }
+  let shown;
+  const hide = checkbox('hide outliers', () => update(shown));
+  hide.input.checked = true;
   const board = leaderboardPanel();
   const panels = [
-    historyPanel(),
+    historyPanel(hide.node),
     trialCurvesPanel(),
     rungsPanel(),
     parallelPanel(board.filter),
@@ -136,16 +139,21 @@ function resultSections(isStudy) {
     board,
   ];
   const [history, curves, rungs, parallel, importance, slices] = panels.map(panel => panel.node);
+
+  function update(view) {
+    const study = studyOf((shown = view), hide.input.checked);
+    hide.node.hidden = study.outliers === 0;
+    hide.node.lastChild.data = `hide ${count(study.outliers, 'outlier')}`;
+    for (const panel of panels) panel.update(study);
+  }
+
   return [
     [
       ['Progress', [history, h('div.grid.halves', {}, curves, rungs)]],
       ['Trials', board.node],
       ['Parameters', [parallel, h('div.grid.mirrored', {}, importance, slices)]],
     ],
-    view => {
-      const study = studyOf(view);
-      for (const panel of panels) panel.update(study);
-    },
+    update,
   ];
 }
 

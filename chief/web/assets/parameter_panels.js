@@ -38,7 +38,7 @@ function slicesPanel() {
       chosen.forEach(({name, valueOf, place, choices, log}, index) => {
         if (!charts[index]) grid.append((charts[index] = plot('the objective by one parameter', 'short')).node);
         const trials = thin(
-          study.scored.filter(trial => valueOf(trial) != null),
+          study.scored.filter(trial => valueOf(trial) != null && study.inRange(trial.objective)),
           1500,
         ).reverse();
         const across = trial =>

@@ -1,12 +1,12 @@
 // How a study has gone: its history, its trials' curves and its rungs.
 
-function historyPanel() {
+function historyPanel(controls) {
   const chart = plot('the objective of each trial');
   const winner = h('div', {});
   return {
-    node: h('div.grid.lopsided', {}, card('History', [], chart.node), card('Best trial', [], winner)),
+    node: h('div.grid.lopsided', {}, card('History', controls, chart.node), card('Best trial', [], winner)),
     update(study) {
-      const inOrder = study.scored.toSorted((a, b) => a.id - b.id);
+      const inOrder = study.scored.filter(trial => study.inRange(trial.objective)).toSorted((a, b) => a.id - b.id);
       const records = [];
       for (const trial of inOrder) {
         if (!(study.sign * trial.objective >= study.sign * records.at(-1)?.y))
@@ -107,7 +107,7 @@ function rungsPanel() {
         trialPoint(trial, budgets.indexOf(budget) + (((trial.id * 0.618) % 1) - 0.5) * 0.55, value);
       const pointsWhere = wentOn =>
         thin(
-          results.filter(result => result.wentOn === wentOn),
+          results.filter(result => result.wentOn === wentOn && study.inRange(result.value)),
           3000,
         ).map(pointOf);
       chart.draw(
@@ -119,7 +119,7 @@ function rungsPanel() {
           '',
           budgets.map(budget => count(budget, study.unit)),
         ),
-        axis(study.objective, {log: wantsLog(results.map(result => result.value))}),
+        axis(study.objective, {log: wantsLog(results.map(result => result.value).filter(study.inRange))}),
         {legend: true, onTrial: trial => openTrial(study, trial)},
       );
       put(

@@ -30,7 +30,14 @@ function dimensionOf(name, valueOf, trials, domain = {}) {
   return {name, valueOf, place, log, ticks: [...new Set(ticks)]};
 }
 
-function studyOf(view) {
+/** The value past which a trial is so much worse than most that it would flatten all others in a chart. */
+function outlierFence(values, sign) {
+  const costs = values.map(value => sign * value).sort((a, b) => a - b);
+  const [best, usual] = [costs[0], costs[Math.floor(0.75 * (costs.length - 1))]];
+  return sign * (usual > best ? usual + 3 * (usual - best) : Infinity);
+}
+
+function studyOf(view, hidesOutliers) {
   const {paths, trials} = view.study;
   const {objective, direction, space} = view.job.tune;
   const scored = trials.filter(trial => trial.objective != null);
@@ -41,14 +48,24 @@ function studyOf(view) {
     path,
     ...dimensionOf(shortName(path, paths), trial => trial.parameters[index], trials, own(space, path)),
   }));
+  const sign = direction === 'maximize' ? -1 : 1;
+  const fence = outlierFence(
+    scored.map(trial => trial.objective),
+    sign,
+  );
+  const usual = scored.filter(trial => sign * trial.objective <= sign * fence);
+  const outcome = dimensionOf(objective, trial => trial.objective, hidesOutliers ? usual : scored);
+  const isCut = hidesOutliers && usual.length < scored.length;
   return {
     ...view.study,
+    outliers: scored.length - usual.length,
+    inRange: value => !isCut || sign * value <= sign * fence,
     objective,
     scored,
     parameters,
-    sign: direction === 'maximize' ? -1 : 1,
+    sign,
     best: trials.find(trial => trial.id === view.study.best),
-    outcome: dimensionOf(objective, trial => trial.objective, scored),
+    outcome: {...outcome, place: value => Math.min(1, Math.max(0, outcome.place(value)))},
     isCommand: Boolean(view.job.command),
   };
 }
