@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,13 @@ def job(box, mode, shape, layers, batch, optimizer="sgd", topology=TWO_WORKERS, 
         box, data={"train": synthetic(1024, shape), **data}, model=model, topology=topology,
         optimizer={"type": optimizer, "learning_rate": 1e-5},
         training={"max_seconds": 2.5, "batch_size": batch, "mode": mode})]
+
+
+def size_of(file):
+    try:
+        return file.stat().st_size
+    except FileNotFoundError:
+        return 0
 
 
 def verdict(output):
@@ -45,6 +53,20 @@ def test_input(box, mode):
     words = job(box, mode, [96, 96, 3], [{"flatten": {}}], 64, augment={"resize": {"min": 0.6, "max": 1.5}})
     line = verdict(box.halyard(*words))
     assert line.startswith("bottleneck: input") and "data.augment" in line
+
+
+def test_input_from_a_disk(box):
+    """Read-ahead is thrown away as it comes, as on a machine that is short of memory."""
+    words = job(box, "sync", [16384], [], 64, topology={"ps": 1, "workers": 1}, train=synthetic(8192, [16384]),
+                max_memory_bytes=0, shuffle_window_bytes=32 << 20)
+    chief = box.start(HALYARD, *words, env={"TMPDIR": str(box.folder)})
+    eventually((box.folder / "out/roles.json").exists)
+    with open(max(Path(f"/proc/{chief.pid}/fd").iterdir(), key=size_of)) as data:
+        os.fsync(data.fileno())
+        while chief.poll() is None:
+            os.posix_fadvise(data.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    line = verdict(chief.finish())
+    assert line.startswith("bottleneck: input") and "data.max_memory_bytes" in line
 
 
 @modes

@@ -116,6 +116,7 @@ def test_the_report_of_a_study(box, browser):
     result = read_json(box, "out/result.json")
     ranked = [str(trial["id"]) for trial in sorted(result["trials"], key=lambda trial: trial["rank"])]
     assert [row[1] for row in browser.rows("#leaderboard")] == ranked[:15]
+    browser.js("document.querySelector('label.check input').click()")
     assert [len(points) for points in browser.chart("the results at each rung").values()] == [9 + 3, 27]
     lowest = min(trial["objective"] for trial in result["trials"])
     assert browser.chart("the objective of each trial")["best so far"][-1][1] == lowest
@@ -167,12 +168,16 @@ def test_large_folders_give_small_reports(box, browser):
     with open(box.folder / "out/study.jsonl", "a") as log:
         for trial in range(6, 10000):
             parameters = dict(zip(TUNE["space"], [10 ** random.uniform(-4, -1), random.choice(["relu", "tanh"])]))
-            result = {"metrics": {"val_loss": 1 + random.random()}}
+            result = {"metrics": {"val_loss": 1e6 if trial % 1000 == 0 else 1 + random.random()}}
             for more in {"event": "start", "parameters": parameters}, {"event": "result", "result": result}:
                 print(json.dumps({"trial": trial, "budget": 3, **more}), file=log)
     box.halyard("report", "out")
     assert open_report(box, browser).stat().st_size < 3e6
     browser.sees("1–15 of 10,000")
+    assert len(browser.chart("the objective of each trial")["trials"]) == 10000 - 9
+    browser.sees("hide 9 outliers")
+    browser.find("label.check").click()
+    assert len(browser.chart("the objective of each trial")["trials"]) == 10000
 
     box.halyard("run", write_job(box), "--job_dir=long")
     with open(box.folder / "long/metrics.jsonl", "w") as log:
