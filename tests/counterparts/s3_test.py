@@ -76,6 +76,8 @@ def test_data_results_and_commands(box, site):
     assert "is valid" in halyard("check", f"--job={FOLDER}/job.json")
     scores = json.loads(halyard("evaluate", FOLDER, "--json").splitlines()[-1])["metrics"]
     assert scores["loss"] == pytest.approx(read_json(site.download() / "result.json")["metrics"]["val_loss"])
+    assert "done after" in halyard("status", FOLDER)
+    halyard("report", FOLDER, "--out=report.html")
     halyard("predict", FOLDER, "s3://bucket/data/part-0.csv", "--out=predictions.csv")
     assert len((site.second.home / "predictions.csv").read_text().splitlines()) == 251
     site.second.run(HALYARD, "run", *JOB, "--job_dir=warm", f"training.warm_start.path={FOLDER}")

@@ -1,4 +1,6 @@
 // Remote data and job folders, through the real rclone and its back end for local files. tests/counterparts has S3.
+#include <set>
+
 #include "tests/harness.h"
 
 namespace halyard {
@@ -38,6 +40,32 @@ TEST_F(RemoteStorage, HoldsTheJobItsDataAndItsResults) {
   EXPECT_TRUE(Identical("local", "store:runs/first"));
   EXPECT_TRUE(Identical("local", "store:runs/first/checkpoints/step-000000096"));
   EXPECT_TRUE(Identical("local", "store/runs/first"));
+}
+
+TEST_F(RemoteStorage, SparseTablesAreStoredOnceAndResume) {
+  std::string table = "id,label\n";
+  for (int id = 0; id < 3000; ++id) absl::StrAppend(&table, id, ",", id % 2, "\n");
+  WriteTestFile(folder_ / "ids.csv", table);
+  WriteTestFile(folder_ / "job.json", R"({
+      "data": {"train": {"csv": {"files": "ids.csv"}}, "inputs": [{"ids": {"columns": ["id"]}}]},
+      "model": {"loss": "mse", "layers": [{"embedding": {"output_dim": 1, "sparse": true}}, {"flatten": {}}]},
+      "optimizer": "adam", "training": {"batch_size": 10, "max_steps": 60}, "checkpoint": {"every_steps": 5}})");
+  Train("local", {"training.max_steps=90"});
+  ASSERT_EQ(Halyard(Job("store:run")).status, 0);
+  LoseTheDisk();
+  EXPECT_THAT(Halyard(Job("store:run", {"training.max_steps=90"})).output, HasSubstr("continuing from step 60"));
+  EXPECT_TRUE(Identical("local", "store:run"));
+  EXPECT_EQ(Halyard({"ckpt", "verify", "store:run"}).status, 0);
+  std::multiset<std::string> needed;
+  std::multiset<std::string> stored;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder_ / "store/run/checkpoints")) {
+    if (entry.path().extension() == ".sst") stored.insert(entry.path().filename());
+    if (entry.path().filename() != "manifest.json") continue;
+    const Json manifest = ReadJsonFile(entry.path()).value();
+    for (const Json& file : manifest["files"]) needed.insert(file["name"].get<std::string>());
+  }
+  EXPECT_GT(needed.size(), stored.size());
+  EXPECT_THAT(stored, testing::ElementsAreArray(std::set(needed.begin(), needed.end())));
 }
 
 TEST_F(RemoteStorage, AStudyOfACommandGoesOnWithItsLinksAndEmptyFolders) {
