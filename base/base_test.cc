@@ -6,6 +6,7 @@
 #include "base/counter.h"
 #include "base/hash.h"
 #include "base/json_lines.h"
+#include "base/patience.h"
 #include "base/random.h"
 #include "base/task_queue.h"
 #include "base/testing.h"
@@ -103,6 +104,16 @@ TEST(TaskQueue, FinishesItsTasksInOrder) {
     for (int i = 0; i < 3; ++i) queue.Post([&order, i] { order.push_back(i); });
   }
   EXPECT_THAT(order, testing::ElementsAre(0, 1, 2));
+}
+
+TEST(Patience, IsListedOnlyWhileItIsChecked) {
+  Patience patience(/*limit_seconds=*/1000, /*quiet_seconds=*/1000);
+  EXPECT_TRUE(Patience::Waits().empty());
+  std::vector<Patience::Wait> waits;
+  for (; waits.empty(); waits = Patience::Waits()) ASSERT_OK(patience.Check([] { return "ps 0"; }));
+  EXPECT_EQ(waits[0].awaited, "ps 0");
+  SleepSeconds(1.1);
+  EXPECT_TRUE(Patience::Waits().empty());
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "base/patience.h"
 
+#include <map>
 #include <mutex>
 
 #include "base/console.h"
@@ -9,11 +10,14 @@ namespace halyard {
 namespace {
 
 constexpr double kPublishSeconds = 0.25;
+// A Patience may outlive its wait, which shows only in that it is no longer checked.
+constexpr double kListedSeconds = 1;
 
 struct Board {
   // Also guards the waits' content.
   std::mutex mutex;
-  std::vector<std::weak_ptr<Patience::Wait>> waits;
+  // With the time since each was published.
+  std::map<std::weak_ptr<Patience::Wait>, Stopwatch, std::owner_less<>> waits;
 };
 
 Board& TheBoard() {
@@ -26,8 +30,8 @@ Board& TheBoard() {
 std::vector<Patience::Wait> Patience::Waits() {
   const std::lock_guard lock(TheBoard().mutex);
   std::vector<Wait> waits;
-  for (const std::weak_ptr<Wait>& entry : TheBoard().waits) {
-    if (const std::shared_ptr<Wait> wait = entry.lock()) waits.push_back(*wait);
+  for (const auto& [entry, age] : TheBoard().waits) {
+    if (const std::shared_ptr<Wait> wait = entry.lock(); wait && age.Seconds() < kListedSeconds) waits.push_back(*wait);
   }
   return waits;
 }
@@ -35,9 +39,10 @@ std::vector<Patience::Wait> Patience::Waits() {
 void Patience::Publish(std::string awaited) {
   const std::lock_guard lock(TheBoard().mutex);
   if (!published_) {
-    std::erase_if(TheBoard().waits, [](const std::weak_ptr<Wait>& entry) { return entry.expired(); });
-    TheBoard().waits.emplace_back(published_ = std::make_shared<Wait>());
+    std::erase_if(TheBoard().waits, [](const auto& entry) { return entry.first.expired(); });
+    published_ = std::make_shared<Wait>();
   }
+  TheBoard().waits[published_].Restart();
   *published_ = {std::move(awaited), seconds_};
 }
 
