@@ -37,6 +37,9 @@ struct Track {
   }
 };
 
+// In eighths, which add up exactly. Viewers drop a span if rounding makes the one before it seem to end later.
+double Microseconds(int64_t nanoseconds) { return std::floor(nanoseconds / 125.0) / 8; }
+
 std::string Label(const char* kind, int process, int thread, const Json& arguments) {
   return JsonText({{"ph", "M"}, {"name", kind}, {"pid", process}, {"tid", thread}, {"args", arguments}});
 }
@@ -99,11 +102,12 @@ class Timeline::Store {
       absl::StrAppend(&text, process == 1 ? "\n" : ",\n", Label("process_name", process, 0, {{"name", track.Name()}}),
                       ",\n", Label("process_sort_index", process, 0, {{"sort_index", process}}));
       for (const TraceSpan& span : track.spans) {
+        const double begin = Microseconds(span.begin + track.offset - start_);
         // Viewers want a thread's id to be no other process's.
         absl::StrAppendFormat(&text, R"(,%s{"ph":"X","name":%s,"cat":"%s","pid":%d,"tid":%d,"ts":%.3f,"dur":%.3f})",
                               "\n", JsonText(span.name), span.fine ? "step" : "job", process,
-                              int64_t{process} * 10000 + span.thread, (span.begin + track.offset - start_) / 1e3,
-                              (span.end - span.begin) / 1e3);
+                              int64_t{process} * 10000 + span.thread, begin,
+                              Microseconds(span.end + track.offset - start_) - begin);
         if (text.size() >= kWriteBytes) RETURN_IF_ERROR(write(std::exchange(text, {})));
       }
     }

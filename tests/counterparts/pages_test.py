@@ -254,7 +254,7 @@ def test_serve_lists_jobs_and_starts_a_study_from_the_form(box, browser):
     server.finish(0)
 
 
-def test_chromiums_viewer_loads_a_trace_of_hosts_whose_clocks_differ(box, browser):
+def test_devtools_loads_a_trace_of_hosts_whose_clocks_differ(box, browser):
     day_ahead = ["unshare", "--time", "--monotonic=86400", "--fork"]
     if subprocess.run([*day_ahead, "true"], capture_output=True).returncode != 0:
         pytest.skip("cannot give a process a clock of its own")
@@ -263,23 +263,21 @@ def test_chromiums_viewer_loads_a_trace_of_hosts_whose_clocks_differ(box, browse
     box.start(HALYARD, "ps", "--cluster=cluster.json", "--index=0")
     box.start(*day_ahead, HALYARD, "worker", "--cluster=cluster.json", "--index=0")
     box.halyard("run", write_job(box), "--cluster=cluster.json", "--job_dir=out", "--trace")
-    browser.open("chrome://tracing")
-    eventually(lambda: browser.js("return Boolean(window.tr?.importer && document.querySelector('x-profiling-view'))"))
-    warnings, rows = browser.js("""
-        const model = new tr.Model();
-        new tr.importer.Import(model).importTraces([arguments[0]]);
-        document.querySelector('x-profiling-view').timelineView.model = model;
-        const slicesOf = process => Object.values(process.threads).flatMap(thread => thread.sliceGroup.slices);
-        return [model.importWarnings.map(warning => warning.message), model.getAllProcesses().map(process => [
-            process.name, slicesOf(process).map(slice => [slice.title, slice.parentSlice?.title, slice.start])])];
+    # What its Performance panel does with a file.
+    browser.open("devtools://devtools/bundled/devtools_app.html")
+    rows = browser.js("""
+        const model = (await import('./models/trace/trace.js')).TraceModel.Model.createWithAllHandlers();
+        await model.parse(JSON.parse(arguments[0]).traceEvents);
+        const {Meta, Renderer} = model.parsedTrace().data;
+        const describe = span => [span.name, Renderer.entryToNode.get(span)?.parent?.entry.name, span.ts];
+        return [...Renderer.processes].map(([pid, {threads}]) =>
+            [Meta.processNames.get(pid).args.name, [...threads.values()].flatMap(row => row.entries.map(describe))]);
         """, (box.folder / "out/trace.json").read_text())
-    browser.picture("trace")
-    assert warnings == []
     slices = {name.split(" on ")[0]: slices for name, slices in rows}
     assert set(slices) == {"chief", "ps 0", "worker 0"}
     assert [parent[:6] for title, parent, _ in slices["worker 0"] if title == "push"] == ["steps "] * 120
-    # In milliseconds; unaligned, they would be a day apart.
+    # In microseconds; unaligned, they would be a day apart.
     starts = [start for each in slices.values() for _, _, start in each]
-    assert max(starts) - min(starts) < 3600e3
+    assert max(starts) - min(starts) < 3600e6
     browser.open("about:blank")
     browser.driver.get_log("browser")

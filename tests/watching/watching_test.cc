@@ -103,6 +103,11 @@ TEST_F(Watching, ATraceHasEveryRoleOnOneClockAndChangesNoBits) {
     EXPECT_EQ(spans[worker]["push"].size(), steps);
     const Json done = spans[worker]["steps 1 to 1"].at(0);
     EXPECT_GT(done["ts"], asked["ts"]);
+    for (int64_t step = 0; step < steps; ++step) {
+      const Json& push = spans[worker]["push"].at(step);
+      const double end = NumberIn(push, "ts") + NumberIn(push, "dur");
+      EXPECT_TRUE(std::ranges::any_of(spans[worker]["pull"], [&](const Json& pull) { return pull["ts"] == end; }));
+    }
     EXPECT_LT(spans[worker]["push"][0]["ts"], spans["ps 0"]["update"][0]["ts"]);
   }
 }
