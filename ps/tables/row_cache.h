@@ -33,7 +33,8 @@ class RowCache {
   Head& head(uint32_t slot) const { return heads_.data<Head>()[slot]; }
   float* values(uint32_t slot) const { return values_.data<float>() + int64_t{slot} * floats_; }
 
-  void Prefetch(uint32_t slot) const {
+  // GCC takes a function that only prefetches to do nothing, and drops the calls that it has not inlined.
+  [[gnu::always_inline]] void Prefetch(uint32_t slot) const {
     // The processor follows a longer row by itself.
     constexpr int kLineFloats = 16, kMostFloats = 4 * kLineFloats;
     __builtin_prefetch(&head(slot));
