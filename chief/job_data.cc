@@ -69,6 +69,7 @@ DataSchedule JobData::ScheduleFor(const proto::Job& job) const {
 absl::StatusOr<Model> JobData::ModelFor(const proto::Job& job) const {
   const int rows = ScheduleFor(job).LargestPart(std::max(job.training().slots(), 1));
   ASSIGN_OR_RETURN(Model model, BuildModel(job.model(), train.examples(), rows, Pass::kTraining));
+  if (model.external) return model;
   RETURN_IF_ERROR(CheckLabels(label_range, job.data().label(), job.model().loss(), model.outputs));
   return model;
 }

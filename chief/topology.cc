@@ -89,7 +89,7 @@ absl::Status Topology::Lay() {
   sharding_.set_slots(sharding_.async() ? ReplicasOf(job) : job.training().slots());
   sharding_.set_sums(ScoreSize(job.model()));
   sharding_.set_scales(ScalesFor(job.optimizer(), plan_.model.layout));
-  DescribeTables(plan_.model, sharding_);
+  DescribeModel(plan_.model, sharding_);
   DealOutSlots();
 
   std::set<std::string> cards;

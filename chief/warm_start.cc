@@ -114,6 +114,7 @@ absl::Status WarmStart(const proto::WarmStart& spec, const Layout& layout, const
 }
 
 absl::StatusOr<std::string> WarmStartFingerprint(const proto::WarmStart& spec) {
+  if (spec.random()) return "";
   ASSIGN_OR_RETURN(const std::unique_ptr<Weights> weights, In(kWhere, Open(spec.path())));
   uint64_t hash = 0;
   std::vector<float> values;

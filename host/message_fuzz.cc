@@ -42,7 +42,7 @@ struct World {
     sharding.set_slots(1);
     sharding.set_sums(ScoreSize(job.model()));
     sharding.set_scales(layout.variables().size());
-    DescribeTables(model, sharding);
+    DescribeModel(model, sharding);
     shard.set_table_memory_bytes(1 << 20);
     *shard.mutable_variables() = layout.variables();
     *shard.mutable_optimizer() = job.optimizer();

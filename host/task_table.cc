@@ -107,6 +107,7 @@ absl::Status TaskTable::Dispatch(proto::Command& command) {
                                 : for_replica ? RunOnReplica(task, *snapshot, command, reply)
                                               : RunOnShard(*snapshot, command, reply);
     timed.Finish(reply);
+    if (command.has_train()) task.replica->AmendTimes(reply);
     Answer(command.id(), status, std::move(reply));
     pending_bytes_ -= bytes;
   });
@@ -149,6 +150,7 @@ absl::Status TaskTable::RunOnReplica(Task& task, Snapshot& snapshot, const proto
   if (const auto* spec = ReplicaSpecOf(command)) {
     LinkContext links = links_;
     links.transport = spec->transport();
+    links.link_in_process = LinkInProcess;
     if (command.has_warm_up()) return task.replica->WarmUp(links, data_);
     return task.started = task.replica->Start(links, data_);
   }

@@ -6,6 +6,7 @@
 
 #include "base/task_queue.h"
 #include "host/program_task.h"
+#include "ps/client/in_process_link.h"
 #include "ps/snapshot.h"
 #include "worker/replica.h"
 

@@ -207,6 +207,23 @@ absl::Status CompleteLoss(proto::Loss& loss, bool fill) {
   return absl::OkStatus();
 }
 
+absl::Status CompleteExternal(proto::Job& job) {
+  const proto::Model& model = job.model();
+  if (!model.layers().empty() || model.has_loss() || !model.metrics().empty() || model.has_kernel_regularizer()) {
+    return BadInput("model.external: it takes the place of all of the model's other fields");
+  }
+  if (job.has_tune() || job.data().has_validation() || job.data().has_validation_split() || job.data().has_test()) {
+    return BadInput("model.external: its program does its own evaluating, and is tuned as a command");
+  }
+  std::set<std::string> names;
+  for (const proto::ExternalModel::Tensor& tensor : model.external().tensors()) {
+    if (!names.insert(tensor.name()).second)
+      return BadInput("model.external: two tensors are named \"", tensor.name(), "\"");
+    if (tensor.has_table() && tensor.shape_size() != 1) return BadInput("model.external: a table's shape is one row's");
+  }
+  return CompleteTopology(job, {.tables = true});
+}
+
 absl::Status CompleteMetric(proto::Metric& metric) {
   const std::string& type = proto::Metric::Type_Name(metric.type());
   return CompleteArguments(metric, type, true,
@@ -250,6 +267,9 @@ void NameLayers(Json& block) {
 
 absl::Status CompleteModel(proto::Job& job) {
   proto::Model& model = *job.mutable_model();
+  if (model.has_external()) return CompleteExternal(job);
+  if (model.layers().empty()) return BadInput("model.layers is missing");
+  if (!model.has_loss()) return BadInput("model.loss is missing");
   RETURN_IF_ERROR(Under("model.loss", CompleteLoss(*model.mutable_loss(), !Tunes(job, "loss.type"))));
   for (int i = 0; i < model.metrics_size(); ++i) {
     RETURN_IF_ERROR(Under(absl::StrCat("model.metrics.", i), CompleteMetric(*model.mutable_metrics(i))));

@@ -1,5 +1,6 @@
 #include "nn/model.h"
 
+#include "nn/external_model.h"
 #include "nn/fuse.h"
 #include "nn/layer.h"
 #include "nn/objective.h"
@@ -40,7 +41,7 @@ absl::Status CheckKeysAreNotLoaded(const Graph& graph, const Examples& examples)
 }  // namespace
 
 double Model::Flops() const {
-  double flops = 0;
+  double flops = external ? 1e15 : 0;
   for (const Op& op : graph.ops) {
     if (const Product* p = op.As<Product>()) {
       flops += 2.0 * p->rows * p->in * p->out * (op.Is<op::Products>() ? op.As<op::Products>()->count : 1);
@@ -70,6 +71,7 @@ int64_t Model::ActivationBytes() const {
 }
 
 absl::StatusOr<Model> BuildModel(const proto::Model& spec, const Examples& examples, int rows, Pass pass, bool fuse) {
+  if (spec.has_external()) return Model{.layout = LayoutOf(spec.external()), .external = spec.external()};
   Builder builder(rows, pass, spec.kernel_regularizer());
   Model model;
   ASSIGN_OR_RETURN(const Value output, BuildLayers(spec, examples, builder, model.layers));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "base/status.h"
 #include "nn/graph.h"
 #include "nn/layer_summary.h"
@@ -16,12 +18,14 @@ struct Model {
   Graph graph;
   // One for each of the layout's tables.
   std::vector<TableLookup> lookups;
+  // If it is there, the user's program computes the model, and it has only a layout.
+  std::optional<proto::ExternalModel> external;
   // The length of an example's output.
   int outputs = 0;
   // In the order that they run. The last one has the shape of the output.
   std::vector<LayerSummary> layers;
 
-  // Of the matrix products and convolutions in one run of the graph.
+  // Of the matrix products and convolutions in one run of the graph. An external model is taken to be large.
   double Flops() const;
   // The length of the flat buffers that a run takes.
   int64_t FlatFloats() const;

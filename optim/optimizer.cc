@@ -79,7 +79,7 @@ UpdateRule RuleForStep(const proto::Optimizer& o, int64_t step) {
 
 std::vector<std::string> PlaneNames(const proto::Optimizer& optimizer) {
   std::vector<std::string> names = StateNames(optimizer.type());
-  WithRule(KindOf(optimizer), [&](auto rule) { names.resize(rule.kStatePlanes); });
+  names.resize(StatePlanesOf(KindOf(optimizer)));
   names.insert(names.begin(), "value");
   return names;
 }

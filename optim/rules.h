@@ -1,4 +1,4 @@
-// Keras 3's update rules for one value, compiled into both the CPU's loops and the GPU's kernels.
+// Keras 3's and PyTorch's update rules for one value, compiled into both the CPU's loops and the GPU's kernels.
 #pragma once
 
 #include <cmath>
@@ -20,6 +20,11 @@ enum class RuleKind : int {
   kCenteredRmsprop,
   kFtrl,
   kFtrlOfAnyPower,
+  kTorchMomentum,
+  kTorchAdagrad,
+  kTorchRmsprop,
+  kTorchRmspropWithMomentum,
+  kTorchCenteredRmsprop,
 };
 
 inline constexpr int kMaxStatePlanes = 3;
@@ -37,12 +42,17 @@ struct UpdateRule {
   float scale = 1;
   float bound = INFINITY;
   float decay = 0;
+  // And the gradient gains this times the variable.
+  float penalty = 0;
+
+  // As in a step that has no gradient for the variable.
+  HALYARD_PORTABLE bool DoesNothing() const { return kind == RuleKind::kSgd && rate == 0 && decay == 0; }
 };
 
 // A step's rule for one part of the flat buffer. What replicas push for a variable that is not trained is subtracted.
 HALYARD_PORTABLE UpdateRule RuleOfPiece(UpdateRule rule, bool trained, bool decays, float scale) {
   if (!trained) return {RuleKind::kSgd, 1};
-  rule.scale = scale;
+  rule.scale *= scale;
   if (!decays) rule.decay = 0;
   return rule;
 }
@@ -130,10 +140,44 @@ struct FtrlRule {
   }
 };
 
+// PyTorch keeps the rate out of the momentum, and adds epsilon outside the root.
+
+// momentum, 1 - dampening, and the shares of the gradient and of the momentum in the step.
+struct TorchMomentumRule {
+  static constexpr int kStatePlanes = 1;
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& m, float&, float&) {
+    m = r.first * m + r.second * g;
+    w -= r.rate * (r.third * g + r.fourth * m);
+  }
+};
+
+// third: epsilon.
+struct TorchAdagradRule {
+  static constexpr int kStatePlanes = 1;
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& squares, float&, float&) {
+    squares += g * g;
+    w -= r.rate * g / (sqrtf(squares) + r.third);
+  }
+};
+
+// As RmspropRule.
+template <int kPlanes>
+struct TorchRmspropRule {
+  static constexpr int kStatePlanes = kPlanes;
+  HALYARD_PORTABLE static void Apply(const UpdateRule& r, float g, float& w, float& v, float& m, float& mean) {
+    v = r.first * v + r.second * g * g;
+    if (kPlanes > 2) mean += r.second * (g - mean);
+    const float spread = kPlanes > 2 ? v - mean * mean : v;
+    const float direction = g / (sqrtf(spread < 0 ? 0 : spread) + r.third);
+    if (kPlanes > 1) m = r.fourth * m + direction;
+    w -= r.rate * (kPlanes > 1 ? m : direction);
+  }
+};
+
 template <typename Rule>
 HALYARD_PORTABLE void UpdateValue(const UpdateRule& r, float g, float& w, float& a, float& b, float& c) {
   w -= r.decay * w;
-  Rule::Apply(r, Bounded(r.scale * g, r.bound), w, a, b, c);
+  Rule::Apply(r, Bounded(r.scale * g, r.bound) + r.penalty * w, w, a, b, c);
 }
 
 // What brings a gradient with these squares within `norm`.
@@ -169,7 +213,24 @@ void WithRule(RuleKind kind, const Visitor& visit) {
       return visit(FtrlRule<false>{});
     case RuleKind::kFtrlOfAnyPower:
       return visit(FtrlRule<true>{});
+    case RuleKind::kTorchMomentum:
+      return visit(TorchMomentumRule{});
+    case RuleKind::kTorchAdagrad:
+      return visit(TorchAdagradRule{});
+    case RuleKind::kTorchRmsprop:
+      return visit(TorchRmspropRule<1>{});
+    case RuleKind::kTorchRmspropWithMomentum:
+      return visit(TorchRmspropRule<2>{});
+    case RuleKind::kTorchCenteredRmsprop:
+      return visit(TorchRmspropRule<3>{});
   }
+}
+
+// -1 for a value that is no kind.
+inline int StatePlanesOf(RuleKind kind) {
+  int planes = -1;
+  WithRule(kind, [&](auto rule) { planes = rule.kStatePlanes; });
+  return planes;
 }
 
 }  // namespace halyard

@@ -6,6 +6,7 @@
 
 #include "base/counter.h"
 #include "base/portable.h"
+#include "optim/rules.h"
 #include "proto/shard.pb.h"
 #include "ps/tables/gradient_sum.h"
 #include "ps/tables/parcel.h"
@@ -38,7 +39,7 @@ struct alignas(64) Answer {
 };
 
 // What a replica stages beside its gradients, so that a shard can apply them without hearing from it again. The sums
-// of its score follow, and then the clipping scales.
+// of its score follow, then the clipping scales, and then any rules.
 struct Notes {
   // In async mode, the batch.
   int64_t step;
@@ -47,10 +48,14 @@ struct Notes {
 
   double* numbers() { return reinterpret_cast<double*>(this + 1); }
   const double* numbers() const { return reinterpret_cast<const double*>(this + 1); }
+  UpdateRule* rules(const proto::Sharding& s) {
+    return reinterpret_cast<UpdateRule*>(numbers() + s.sums() + s.scales());
+  }
 };
 
 inline int64_t NotesBytes(const proto::Sharding& sharding) {
-  return sizeof(Notes) + (int64_t{sharding.sums()} + sharding.scales()) * sizeof(double);
+  return sizeof(Notes) + (int64_t{sharding.sums()} + sharding.scales()) * sizeof(double) +
+         sharding.rules() * sizeof(UpdateRule);
 }
 
 inline Range RangeOf(const proto::Sharding::Shard& shard) { return {shard.begin(), shard.end()}; }

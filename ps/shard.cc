@@ -138,7 +138,21 @@ absl::StatusOr<std::span<const double>> Shard::Measure(Seat& seat) {
   return std::span<const double>(squares, own_pieces_.size() + plan_.tables().size() * kSquareBins);
 }
 
+void Shard::ClearGathered() {
+  slot_gradients_.clear();
+  slot_rows_.clear();
+  given_rules_.assign(sharding().rules(), {});
+}
+
 absl::Status Shard::Gather(const Seat& seat, int buffer) {
+  const UpdateRule* given = seat.notes().rules(sharding());
+  for (UpdateRule& rule : given_rules_) {
+    if (rule.DoesNothing()) rule = *given;
+    ++given;
+    if (const int needed = StatePlanesOf(rule.kind); needed < 0 || needed >= planes()) {
+      return Failure("received a rule that needs more state than the optimizer has");
+    }
+  }
   slot_gradients_.push_back(seat.gradients(buffer) + range().begin);
   if (plan_.tables().empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(slot_rows_.emplace_back(), RowGradients::In(seat.parcel(buffer).data(), sharding()));
@@ -149,8 +163,7 @@ absl::Status Shard::GatherStep() {
   for (const auto& seat : seats_) {
     if (!seat || seat->notes().step != step_) return Failure("step ", step_, " is not staged");
   }
-  slot_gradients_.clear();
-  slot_rows_.clear();
+  ClearGathered();
   for (int slot = 0; slot < sharding().slots(); ++slot) {
     const Seat& seat = *seats_[slot % seats_.size()];
     const int buffer = slot / seats_.size();
@@ -173,8 +186,7 @@ absl::Status Shard::ApplyStep() {
 }
 
 absl::Status Shard::ApplyBatch(Seat& seat) {
-  slot_gradients_.clear();
-  slot_rows_.clear();
+  ClearGathered();
   RETURN_IF_ERROR(Gather(seat, 0));
   score_.Add({seat.notes().numbers(), score_.sums.size()});
   seat.applied_batch_ = seat.notes().step;
@@ -191,18 +203,20 @@ void Shard::ForEachPiece(absl::FunctionRef<void(int64_t)> body) {
 
 void Shard::ApplyGathered(const Notes& with_scales) {
   const BusyTime::Scope busy(busy_, "update");
-  const UpdateRule rule = RuleForStep(spec_.optimizer(), step_);
-  const double* scales = with_scales.numbers() + sharding().sums();
+  const UpdateRule own_rule = RuleForStep(spec_.optimizer(), step_);
+  const auto rule_for = [&](const UpdatePlan::Piece& piece) {
+    return plan_.RuleFor(piece, given_rules_.empty() ? own_rule : given_rules_[piece.variable],
+                         with_scales.numbers() + sharding().sums());
+  };
   const int64_t begin = range().begin;
   ForEachPiece([&](int64_t index) {
     const UpdatePlan::Piece& piece = plan_.pieces()[index];
-    Update(plan_.RuleFor(piece, rule, scales), slot_gradients_, planes_, piece.range.begin - begin,
-           piece.range.end - begin);
+    Update(rule_for(piece), slot_gradients_, planes_, piece.range.begin - begin, piece.range.end - begin);
   });
   if (!slot_rows_.empty()) {
     std::vector<std::optional<UpdateRule>> rules;
     for (const UpdatePlan::Piece& table : plan_.tables()) {
-      rules.push_back(table.trained ? std::optional(plan_.RuleFor(table, rule, scales)) : std::nullopt);
+      rules.push_back(table.trained ? std::optional(rule_for(table)) : std::nullopt);
     }
     tables_.Update(slot_rows_, rules, step_);
   }

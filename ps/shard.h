@@ -123,6 +123,7 @@ class Shard : public ShardState {
   Counter& updates() const;
   void EndGeneration();
   absl::Status Arrive(Seat& seat);
+  void ClearGathered();
   absl::Status Gather(const Seat& seat, int buffer);
   absl::Status GatherStep();
   absl::Status ApplyStep();
@@ -155,6 +156,8 @@ class Shard : public ShardState {
   // The slots of the update at hand, in order.
   std::vector<const float*> slot_gradients_;
   std::vector<RowGradients> slot_rows_;
+  // If replicas give them: for each variable, that of the first slot with a gradient for it.
+  std::vector<UpdateRule> given_rules_;
   ThreadTeam team_;
   TableShard tables_;
 

@@ -72,8 +72,10 @@ absl::Status CheckSharding(const proto::Sharding& sharding, const Layout& layout
     return Malformed("replicas");
   }
   RETURN_IF_ERROR(CheckTables(sharding, layout));
-  const bool scales_fit = sharding.scales() == 0 || sharding.scales() == layout.variables().size();
-  return scales_fit && sharding.sums() >= 0 && sharding.sums() <= kMostSums ? absl::OkStatus() : Malformed("notes");
+  const auto fits = [&](int count) { return count == 0 || count == layout.variables().size(); };
+  return fits(sharding.scales()) && fits(sharding.rules()) && sharding.sums() >= 0 && sharding.sums() <= kMostSums
+             ? absl::OkStatus()
+             : Malformed("notes");
 }
 
 absl::Status CheckShardSpec(const proto::ShardSpec& spec) {

@@ -12,4 +12,9 @@ inline void CopyShortRow(const float* from, int width, float* to) {
   if (at < width) std::memcpy(to + at, from + at, (width - at) * sizeof(float));
 }
 
+inline void AddScaledRow(const float* __restrict from, float weight, int width, float* __restrict to) {
+#pragma omp simd
+  for (int i = 0; i < width; ++i) to[i] += weight * from[i];
+}
+
 }  // namespace halyard

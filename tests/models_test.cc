@@ -63,5 +63,16 @@ TEST_F(Models, ACheckpointExportsAsOnnx) {
   EXPECT_TRUE(ReadTestFile(folder_ / "model.safetensors").find(kernel->raw_data()) != std::string::npos);
 }
 
+// A map's entries lie in another order in each process.
+TEST_F(Models, EveryWorkerTakesAModelWithSeveralClassWeights) {
+  EXPECT_GT(
+      Train(
+          "out",
+          {LocalCluster(1, 3),
+           R"(model.loss={"type": "sparse_categorical_crossentropy", "class_weight": {"0": 2, "1": 1, "2": 0.5, "3": 3}})"})
+          ["steps"],
+      0);
+}
+
 }  // namespace
 }  // namespace halyard

@@ -173,6 +173,7 @@ absl::Status Check(const Words& words) {
                      " is valid; its command was not run"));
     return absl::OkStatus();
   }
+  if (job.model().has_external()) return BadInput("model.external: only its own program can check this job");
   RETURN_IF_ERROR(UseLocalCopies(*job.mutable_data()));
   ASSIGN_OR_RETURN(const JobData data, JobData::Read(job.data()));
   proto::Job sized = job;

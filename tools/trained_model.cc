@@ -74,6 +74,9 @@ absl::StatusOr<std::unique_ptr<TrainedModel>> TrainedModel::Open(const Arguments
   std::unique_ptr<TrainedModel> trained(new TrainedModel);
   trained->pass_ = pass;
   ASSIGN_OR_RETURN(trained->job_, LoadJob(job_folder / "job.json"));
+  if (trained->job_.model().has_external()) {
+    return BadInput("only its own program can run this model; load its weights with halyard.torch.state_dict");
+  }
   trained->preparation_ = checkpoint.manifest().preparation();
   trained->checkpoint_folder_ = checkpoint.folder();
   trained->step_ = checkpoint.manifest().progress().step();

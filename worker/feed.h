@@ -27,6 +27,7 @@ class Feed {
   // Of the validation or the test set; no examples if the job lacks it.
   Examples HeldOutExamples(bool test) const;
 
+  const DataSchedule& schedule() const { return schedule_; }
   // The most examples in a slot.
   int slot_rows() const { return schedule_.LargestPart(slots_per_step_); }
 

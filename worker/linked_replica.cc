@@ -1,5 +1,6 @@
 #include "base/phases.h"
 #include "worker/devices.h"
+#include "worker/lease_walk.h"
 #include "worker/replica.h"
 #include "worker/row_source.h"
 
@@ -9,7 +10,7 @@ namespace {
 class LinkedReplica : public Replica {
  public:
   explicit LinkedReplica(const proto::Command::CreateReplica& spec)
-      : Replica(spec), client_(spec.sharding(), spec.index()), step_score_(spec.sharding().sums()) {}
+      : Replica(spec), client_(spec.sharding(), spec.index()) {}
 
   std::optional<int> failed_shard() const override { return client_.failed_shard(); }
 
@@ -40,57 +41,28 @@ class LinkedReplica : public Replica {
   // Counts all steps' slots.
   int64_t NumberOf(int64_t step, int slot) const { return step * slots_per_step_ + slot; }
 
-  // The scores go to the shards with the gradients, so that none is lost with a replica.
   absl::StatusOr<Score> TrainSteps(const proto::Command::Train& lease) override {
-    EnterPhase(Phase::kPull);
-    RETURN_IF_ERROR(spec_.sharding().async() ? TrainAsync(lease) : TrainSync(lease));
-    return Score();
-  }
-
-  absl::Status TrainSync(const proto::Command::Train& lease) {
-    for (int64_t step = lease.begin(); step < lease.end(); ++step) {
-      RETURN_IF_ERROR(client_.Pull(step));
-      RETURN_IF_ERROR(RunStep(step, spec_.index(), step >= lease.count_from()));
-      if (!training_source_) continue;
-      // While the shards update.
-      training_source_->Prepare(NumberOf(step + 1, spec_.index()));
-      EnterPhase(Phase::kPull);
-    }
-    return client_.Pull(lease.end());
-  }
-
-  absl::Status TrainAsync(const proto::Command::Train& lease) {
-    while (true) {
-      ASSIGN_OR_RETURN(const int64_t step, client_.Admit(lease.end()));
-      if (step < 0) return absl::OkStatus();
-      RETURN_IF_ERROR(client_.Pull(lease.begin()));
-      RETURN_IF_ERROR(RunStep(step, 0, step >= lease.count_from()));
+    const auto prepare = [&](int64_t step) {
+      if (training_source_) training_source_->Prepare(NumberOf(step, spec_.index()));
+    };
+    for (LeaseWalk walk(client_, feed_.schedule(), lease);;) {
+      ASSIGN_OR_RETURN(const bool more, walk.Next(prepare));
+      if (!more) return Score();
+      RETURN_IF_ERROR(RunSlot(walk.step(), walk.slot(), walk.buffer(), walk.score()));
     }
   }
 
-  // After an error the gradients are never marked, so no shard applies them.
-  absl::Status RunStep(int64_t step, int first_slot, bool counts) {
-    step_score_.Clear();
-    int buffer = 0;
-    for (; buffer < client_.buffers(); ++buffer) {
-      EnterPhase(Phase::kInput);
-      const int index = first_slot + buffer * spec_.sharding().replicas();
-      ASSIGN_OR_RETURN(const Batch slot, feed_.Slot(step, index));
-      if (slot.examples.empty()) break;
-      // Async replicas take batches about in turn, so each batch is fetched ahead by the one before it in its turn.
-      const int64_t later = step + (spec_.sharding().async() ? spec_.sharding().replicas() : 1);
-      if (training_source_)
-        RETURN_IF_ERROR(training_source_->Lookup(buffer, NumberOf(step, index), NumberOf(later, index)));
-      EnterPhase(Phase::kCompute);
-      const auto stage = [&](int64_t from) { client_.Stage(buffer, from); };
-      RETURN_IF_ERROR(training_->Run(slot, client_.variables(), client_.gradients(buffer), stage, step_score_));
-      RETURN_IF_ERROR(CheckStep(step, step_score_));
-      if (training_source_) training_source_->StageGradients(buffer);
-    }
-    if (!counts) step_score_.Clear();
-    EnterPhase(Phase::kPush);
-    RETURN_IF_ERROR(client_.Commit(step, buffer, step_score_.sums));
-    EnterPhase(Phase::kPull);
+  absl::Status RunSlot(int64_t step, int slot, int buffer, Score& score) {
+    ASSIGN_OR_RETURN(const Batch batch, feed_.Slot(step, slot));
+    // Async replicas take batches about in turn, so each batch is fetched ahead by the one before it in its turn.
+    const int64_t later = step + (spec_.sharding().async() ? spec_.sharding().replicas() : 1);
+    if (training_source_)
+      RETURN_IF_ERROR(training_source_->Lookup(buffer, NumberOf(step, slot), NumberOf(later, slot)));
+    EnterPhase(Phase::kCompute);
+    const auto stage = [&](int64_t from) { client_.Stage(buffer, from); };
+    RETURN_IF_ERROR(training_->Run(batch, client_.variables(), client_.gradients(buffer), stage, score));
+    RETURN_IF_ERROR(CheckStep(step, score));
+    if (training_source_) training_source_->StageGradients(buffer);
     return absl::OkStatus();
   }
 
@@ -105,7 +77,7 @@ class LinkedReplica : public Replica {
       }
     }
     RETURN_IF_ERROR(client_.Pull(step));
-    Score total(step_score_.sums.size());
+    Score total(spec_.sharding().sums());
     for (int64_t first = examples.begin; first < examples.end; first += evaluation_rows_) {
       RETURN_IF_ERROR(CheckCancelled());
       ASSIGN_OR_RETURN(const Batch batch, HeldOutBatch(first, examples.end));
@@ -116,7 +88,6 @@ class LinkedReplica : public Replica {
   }
 
   ParameterClient client_;
-  Score step_score_;
   std::vector<std::shared_ptr<void>> pins_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Program> training_;

@@ -1,5 +1,7 @@
 #include "worker/replica.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include <bit>
 #include <cmath>
 
@@ -31,19 +33,19 @@ absl::Status Check(const proto::Command::CreateReplica& spec) {
   // Restating boundaries in steps can make two of them equal.
   job.mutable_optimizer()->clear_schedule();
   ASSIGN_OR_RETURN(job, ParseJob(ToJson(job), "/"));
-  const bool sound = job.model().SerializeAsString() == spec.job().model().SerializeAsString() &&
+  const bool sound = google::protobuf::util::MessageDifferencer::Equals(job.model(), spec.job().model()) &&
                      spec.data().train().examples() > 0 && spec.sharding().slots() > 0 &&
                      (spec.has_gpu() ? spec.gpu() >= 0 : job.topology().threads_per_replica() > 0) &&
                      spec.sharding().sums() == ScoreSize(job.model()) && spec.resident().max_staleness() >= 0;
   return sound ? absl::OkStatus() : Failure("its parts disagree");
 }
 
-// The sharding must have room for this model's lookups.
-absl::Status CheckTablesAgree(const Model& model, const proto::Command::CreateReplica& spec) {
+// It must have room for what this model sends.
+absl::Status CheckShardingFits(const Model& model, const proto::Command::CreateReplica& spec) {
   proto::Sharding own;
-  DescribeTables(model, own);
+  DescribeModel(model, own);
   const auto fits = [](const auto& needed, const auto& given) { return needed.most_keys() <= given.most_keys(); };
-  const bool agree = own.spare_floats() <= spec.sharding().spare_floats() &&
+  const bool agree = own.rules() == spec.sharding().rules() && own.spare_floats() <= spec.sharding().spare_floats() &&
                      std::ranges::equal(own.tables(), spec.sharding().tables(), fits) &&
                      (model.lookups.empty() || !spec.has_resident());
   return agree ? absl::OkStatus() : Failure("received a malformed description of tables");
@@ -55,6 +57,7 @@ absl::StatusOr<std::unique_ptr<Replica>> Replica::New(const proto::Command::Crea
   if (const absl::Status sound = Check(spec); !sound.ok()) {
     return Failure("received a malformed description of a replica: ", sound.message());
   }
+  if (spec.job().model().has_external()) return NewExternal(spec);
   return spec.has_resident() ? NewResident(spec) : NewLinked(spec);
 }
 
@@ -66,6 +69,7 @@ Replica::Replica(const proto::Command::CreateReplica& spec)
 
 absl::Status Replica::WarmUp(const LinkContext& links, DataCache& data) {
   RETURN_IF_ERROR(ProbeShards(spec_.sharding(), links));
+  RETURN_IF_ERROR(Prepare(links));
   return feed_.Open(data);
 }
 
@@ -74,7 +78,7 @@ absl::Status Replica::Start(const LinkContext& links, DataCache& data) {
   ASSIGN_OR_RETURN(const Model model,
                    BuildModel(spec_.job().model(), feed_.TrainingExamples(), feed_.slot_rows(), Pass::kTraining));
   RETURN_IF_ERROR(CheckSharding(spec_.sharding(), model.layout));
-  RETURN_IF_ERROR(CheckTablesAgree(model, spec_));
+  RETURN_IF_ERROR(CheckShardingFits(model, spec_));
   const int64_t bytes = Range{0, model.FlatFloats()}.bytes() + (spec_.has_gpu() ? 0 : model.ActivationBytes());
   if (bytes > UsableMemoryBytes()) {
     return BadInput("a replica needs ", ByteSize(bytes), ", but this machine has ", ByteSize(UsableMemoryBytes()));

@@ -7,6 +7,7 @@
 #include "nn/model.h"
 #include "proto/control.pb.h"
 #include "ps/client/parameter_client.h"
+#include "ps/shard_state.h"
 #include "worker/feed.h"
 
 namespace halyard {
@@ -35,11 +36,16 @@ class Replica {
   // After a failure, the shard that it could not reach.
   virtual std::optional<int> failed_shard() const { return std::nullopt; }
 
+  // For one whose steps run on another thread: puts the times of its last lease into the reply.
+  virtual void AmendTimes(proto::Reply& /*reply*/) const {}
+
   virtual void Cancel();
 
  protected:
   explicit Replica(const proto::Command::CreateReplica& spec);
 
+  // Whatever slow part of Compile a warm-up can do ahead.
+  virtual absl::Status Prepare(const LinkContext& /*links*/) { return absl::OkStatus(); }
   virtual absl::Status Compile(const LinkContext& links, const Model& training) = 0;
   virtual absl::StatusOr<Score> TrainSteps(const proto::Command::Train& lease) = 0;
   // Scores held-out examples, evaluation_rows_ at a time.
@@ -67,6 +73,8 @@ class Replica {
   static std::unique_ptr<Replica> NewLinked(const proto::Command::CreateReplica& spec);
   // Is all of a topology's replicas and its shard at once, on one GPU.
   static std::unique_ptr<Replica> NewResident(const proto::Command::CreateReplica& spec);
+  // Passes its work on to the user's program.
+  static std::unique_ptr<Replica> NewExternal(const proto::Command::CreateReplica& spec);
 
   std::atomic<bool> cancelled_ = false;
 };

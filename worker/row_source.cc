@@ -36,7 +36,7 @@ absl::Status RowSource::Lookup(int buffer, int64_t batch, int64_t later) {
 }
 
 void RowSource::StageGradients(int buffer) {
-  client_.StageRows(buffer, *current_,
+  client_.StageRows(buffer, *current_, /*as_looked_up=*/true,
                     [&](std::span<float* const> rows) { feed_.Spread(*current_, client_.gradients(buffer), rows); });
 }
 

@@ -21,15 +21,10 @@ float WeightOf(const TableLookup& lookup, Places pooled) {
 }
 
 template <typename Float>
-void PrefetchAhead(Places places, size_t index, std::span<Float* const> rows) {
+[[gnu::always_inline]] inline void PrefetchAhead(Places places, size_t index, std::span<Float* const> rows) {
   if (index + kPlacesAhead >= places.size()) return;
   const RowBatch::Place later = places[index + kPlacesAhead];
   if (later.shard >= 0) __builtin_prefetch(rows[later.shard] + later.first_float);
-}
-
-void AddScaled(const float* __restrict from, float weight, int width, float* __restrict to) {
-#pragma omp simd
-  for (int i = 0; i < width; ++i) to[i] += weight * from[i];
 }
 
 }  // namespace
@@ -83,7 +78,7 @@ void TableFeed::Pool(const RowBatch& batch, std::span<const float* const> rows, 
       const float weight = WeightOf(lookup, pooled);
       for (size_t i = 0; i < pooled.size(); ++i) {
         PrefetchAhead(places, first + i, rows);
-        if (pooled[i].shard >= 0) AddScaled(rows[pooled[i].shard] + pooled[i].first_float, weight, width, vector);
+        if (pooled[i].shard >= 0) AddScaledRow(rows[pooled[i].shard] + pooled[i].first_float, weight, width, vector);
       }
     }
   }
@@ -101,13 +96,25 @@ void TableFeed::Spread(const RowBatch& batch, const float* gradients, std::span<
       const float weight = WeightOf(lookup, pooled);
       for (size_t i = 0; i < pooled.size(); ++i) {
         PrefetchAhead(places, first + i, rows);
-        if (pooled[i].shard >= 0) AddScaled(gradient, weight, width, rows[pooled[i].shard] + pooled[i].first_float);
+        if (pooled[i].shard >= 0) AddScaledRow(gradient, weight, width, rows[pooled[i].shard] + pooled[i].first_float);
       }
     }
   }
 }
 
-void DescribeTables(const Model& model, proto::Sharding& sharding) {
+void DescribeModel(const Model& model, proto::Sharding& sharding) {
+  if (model.external) {
+    sharding.set_rules(model.layout.variables().size());
+    for (const int index : model.layout.tables()) {
+      const proto::Variable& variable = model.layout.variables()[index];
+      proto::Sharding::Table& table = *sharding.add_tables();
+      table.set_width(variable.shape(0));
+      table.set_most_keys(
+          std::ranges::find(model.external->tensors(), variable.name(), &proto::ExternalModel::Tensor::name)
+              ->table()
+              .max_ids());
+    }
+  }
   const int64_t rows = std::max<int64_t>(model.graph.rows, kEvaluationGrain);
   for (const TableLookup& lookup : model.lookups) {
     proto::Sharding::Table& table = *sharding.add_tables();

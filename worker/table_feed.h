@@ -27,7 +27,8 @@ class TableFeed {
   std::vector<Key> keys_;
 };
 
-// Adds the model's tables to a topology's description, for slots and evaluation batches alike.
-void DescribeTables(const Model& model, proto::Sharding& sharding);
+// Adds what the model's replicas send beyond flat gradients to a topology's description: its tables, for slots and
+// evaluation batches alike, and an external model's rules.
+void DescribeModel(const Model& model, proto::Sharding& sharding);
 
 }  // namespace halyard

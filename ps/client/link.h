@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "ps/segments.h"
-#include "ps/shard_server.h"
 #include "rpc/credential.h"
 
 namespace halyard {
@@ -61,8 +60,6 @@ struct LinkEnd {
   const Notes& notes() const { return *gradients.memory().data<Notes>(ReplicaSegmentMap(sharding, replica).notes()); }
   proto::Join JoinRequest() const;
 };
-
-absl::StatusOr<std::unique_ptr<Link>> LinkInProcess(const LinkEnd& end, ShardServer& server);
 
 // kNotFound if the shard is on another host.
 absl::StatusOr<std::unique_ptr<Link>> LinkBySharedMemory(const LinkEnd& end);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "optim/update.h"
 #include "ps/spec_check.h"
 #include "rpc/local_socket.h"
 
@@ -24,7 +25,8 @@ absl::StatusOr<std::unique_ptr<Link>> ParameterClient::OpenLink(int shard, const
   const proto::Endpoint& host = sharding_.shards(shard).host();
   if (context.transport == proto::Cluster::grpc) return LinkByGrpc(end, context.credential);
   const bool must_share = context.transport == proto::Cluster::shared_memory;
-  if (!must_share && host.incarnation() == context.incarnation) return LinkInProcess(end, *context.shards);
+  if (!must_share && context.link_in_process != nullptr && host.incarnation() == context.incarnation)
+    return context.link_in_process(end, *context.shards);
   absl::StatusOr<std::unique_ptr<Link>> link = LinkBySharedMemory(end);
   if (!absl::IsNotFound(link.status())) return In(host.name(), std::move(link));
   if (!must_share) return LinkByGrpc(end, context.credential);
@@ -83,14 +85,15 @@ std::byte* ParameterClient::parcel(int shard, int buffer) const {
   return gradients_.memory().data(ReplicaSegmentMap(sharding_, replica_).parcel(shard, buffer));
 }
 
+void ParameterClient::StageKeys(int shard, int buffer, const RowBatch& batch, int64_t at) {
+  links_[shard]->StageParcel(buffer, {at, at + batch.WriteList(shard, parcel(shard, buffer) + at)});
+}
+
 absl::StatusOr<std::span<const float* const>> ParameterClient::Lookup(int buffer, const RowBatch& batch,
                                                                       const RowBatch* ahead) {
   for (size_t shard = 0; shard < links_.size(); ++shard) {
-    const auto stage = [&](const RowBatch& keys, int64_t at) {
-      links_[shard]->StageParcel(buffer, {at, at + keys.WriteList(shard, parcel(shard, buffer) + at)});
-    };
-    stage(batch, ParcelMap::keys());
-    if (ahead != nullptr) stage(*ahead, ParcelMap(sharding_).keys_ahead());
+    StageKeys(shard, buffer, batch, ParcelMap::keys());
+    if (ahead != nullptr) StageKeys(shard, buffer, *ahead, ParcelMap(sharding_).keys_ahead());
     links_[shard]->Lookup(buffer, ahead != nullptr, batch.floats(shard));
   }
   RETURN_IF_ERROR(WaitForAll());
@@ -103,11 +106,12 @@ absl::StatusOr<std::span<const float* const>> ParameterClient::Lookup(int buffer
   return found_rows_;
 }
 
-void ParameterClient::StageRows(int buffer, const RowBatch& batch,
+void ParameterClient::StageRows(int buffer, const RowBatch& batch, bool as_looked_up,
                                 absl::FunctionRef<void(std::span<float* const>)> add) {
   const int64_t at = ParcelMap(sharding_).gradients();
   std::vector<float*> gradients(links_.size());
   for (size_t shard = 0; shard < links_.size(); ++shard) {
+    if (!as_looked_up) StageKeys(shard, buffer, batch, ParcelMap::keys());
     gradients[shard] = reinterpret_cast<float*>(parcel(shard, buffer) + at);
     std::fill_n(gradients[shard], batch.floats(shard), 0);
   }
@@ -172,7 +176,7 @@ absl::Status ParameterClient::FindScales(Notes& notes) {
 }
 
 absl::Status ParameterClient::Commit(int64_t step, int buffers, std::span<const double> score) {
-  Notes& notes = *gradients_.memory().data<Notes>(ReplicaSegmentMap(sharding_, replica_).notes());
+  Notes& notes = this->notes();
   notes = {step, buffers};
   std::copy_n(score.begin(), std::min<size_t>(score.size(), sharding_.sums()), notes.numbers());
   for (int buffer = 0; buffer < buffers; ++buffer) {

@@ -4,11 +4,14 @@
 #include <optional>
 #include <vector>
 
+#include "optim/update_plan.h"
 #include "proto/cluster.pb.h"
 #include "ps/client/link.h"
 #include "ps/client/row_batch.h"
 
 namespace halyard {
+
+class ShardServer;
 
 // What a process brings to its links.
 struct LinkContext {
@@ -17,6 +20,8 @@ struct LinkContext {
   // This process's, and its own shards.
   std::string incarnation;
   ShardServer* shards = nullptr;
+  // LinkInProcess, for a replica that may meet those.
+  absl::StatusOr<std::unique_ptr<Link>> (*link_in_process)(const LinkEnd&, ShardServer&) = nullptr;
 };
 
 // Whether a replica in this process could reach every shard now.
@@ -62,9 +67,13 @@ class ParameterClient {
   // Whether some shard had rows on disk at the last Lookup.
   bool wants_keys_ahead() const { return wants_keys_ahead_; }
 
-  // Has `add` sum the gradients of that slot's rows into zeros, by shard and laid out as the rows were, and stages
-  // them.
-  void StageRows(int buffer, const RowBatch& batch, absl::FunctionRef<void(std::span<float* const>)> add);
+  // Has `add` sum the gradients of a slot's rows into zeros, by shard and laid out as the rows are, and stages them.
+  // Their keys travel again unless they are those of the buffer's last Lookup.
+  void StageRows(int buffer, const RowBatch& batch, bool as_looked_up,
+                 absl::FunctionRef<void(std::span<float* const>)> add);
+
+  // If the sharding has rules: those of the next Commit, to be written between Pull and then.
+  std::span<UpdateRule> rules() const { return {notes().rules(sharding_), static_cast<size_t>(sharding_.rules())}; }
 
   // Says that a gradient is final from this position to its end. Positions fall within a step.
   void Stage(int buffer, int64_t from);
@@ -80,7 +89,9 @@ class ParameterClient {
   absl::StatusOr<std::unique_ptr<Link>> OpenLink(int shard, const LinkContext& context);
   absl::Status WaitForAll();
   absl::Status Blame(int shard, absl::Status status);
+  Notes& notes() const { return *gradients_.memory().data<Notes>(ReplicaSegmentMap(sharding_, replica_).notes()); }
   std::byte* parcel(int shard, int buffer) const;
+  void StageKeys(int shard, int buffer, const RowBatch& batch, int64_t at);
   absl::Status MeasureOwn(std::span<double> bins);
   absl::Status MeasureOnShards(std::span<double> bins);
   absl::Status FindScales(Notes& notes);

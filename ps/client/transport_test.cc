@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "base/testing.h"
+#include "ps/client/in_process_link.h"
 #include "ps/client/parameter_client.h"
 #include "rpc/local_socket.h"
 
@@ -12,7 +13,8 @@ namespace {
 class Transport : public testing::TestWithParam<proto::Cluster::Transport> {
  protected:
   Transport() {
-    context_ = {.transport = GetParam(), .incarnation = UniqueId(), .shards = &shards_};
+    context_ = {
+        .transport = GetParam(), .incarnation = UniqueId(), .shards = &shards_, .link_in_process = LinkInProcess};
     grpc_ =
         StreamServer::Start({"localhost", 0}, {}, {{kLinkMethod, [this](Stream& s) { return shards_.ServeStream(s); }}})
             .value();

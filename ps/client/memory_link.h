@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstring>
+#include <optional>
+
+#include "ps/client/link.h"
+
+namespace halyard {
+
+// The base of the transports that copy nothing in a sync step: the shard reads the replica's gradients, and the replica
+// the shard's variables, where they lie.
+class MemoryLink : public Link {
+ public:
+  explicit MemoryLink(const LinkEnd& end) : end_(end), map_(end.sharding, end.shard) {}
+
+  absl::Status Map(const Descriptor& shard_segment) {
+    ASSIGN_OR_RETURN(shard_memory_, Mapping::View(shard_segment, 0, map_.size()));
+    if (end_.sharding.async()) return absl::OkStatus();
+    return end_.variables.Overlay(end_.range().begin * sizeof(float), shard_segment, end_.range().bytes());
+  }
+
+  void Pull(int64_t step) override { pull_ = step; }
+
+  Found found() const override {
+    return {shard_memory_.data<float>(map_.rows(end_.replica)), answer().wants_keys_ahead};
+  }
+
+  absl::Status Wait() override {
+    if (!pull_) return absl::OkStatus();
+    RETURN_IF_ERROR(Await(updates(), *std::exchange(pull_, std::nullopt)));
+    // Async variables change at any moment, and both passes of a step must see the same ones.
+    if (end_.sharding.async() && end_.range().size() > 0) {
+      std::memcpy(end_.variables.data<float>() + end_.range().begin, shard_memory_.data(), end_.range().bytes());
+    }
+    return absl::OkStatus();
+  }
+
+  void Interrupt() override {
+    updates().Wake();
+    answer().answered.Wake();
+  }
+
+ protected:
+  const Counter& updates() const { return *shard_memory_.data<Counter>(map_.updates()); }
+  const double* squares() const { return shard_memory_.data<double>(map_.squares()); }
+  const Answer& answer() const { return *shard_memory_.data<Answer>(map_.answer(end_.replica)); }
+
+  absl::Status Await(const Counter& counter, uint32_t target) const {
+    return counter.WaitFor(target, end_.cancelled) ? absl::OkStatus() : Lost("the topology is closed");
+  }
+
+  const LinkEnd end_;
+
+ private:
+  const ShardSegmentMap map_;
+  Mapping shard_memory_;
+  std::optional<int64_t> pull_;
+};
+
+}  // namespace halyard
