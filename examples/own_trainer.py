@@ -8,7 +8,7 @@ CURVATURES = [1.0, 20.0]
 
 parameters = json.loads(os.environ["HALYARD_PARAMETERS"])
 saved = Path(os.environ["HALYARD_CHECKPOINT_DIR"]) / "state.json"
-state = json.loads(saved.read_text()) if saved.exists() else {"epoch": 0, "x": [1.0, 0.02], "velocity": [0.0, 0.0]}
+state = json.loads(saved.read_text() if saved.exists() else '{"epoch": 0, "x": [1, 0.02], "velocity": [0, 0]}')
 
 while state["epoch"] < float(os.environ["HALYARD_BUDGET"]):
     for i, curvature in enumerate(CURVATURES):

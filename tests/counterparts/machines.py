@@ -1,4 +1,5 @@
 """Several machines on one: each has its own network, name, processes, /run and home, and none can reach the outside."""
+import functools
 import json
 import os
 import shutil
@@ -86,7 +87,7 @@ def serve_ssh(box, machines):
             f"SetEnv HOME={machine.home}\nSubsystem sftp internal-sftp\n")
         machine.run("mkdir", "/run/sshd")
         machine.start(shutil.which("sshd", path="/usr/sbin"), "-D", "-e", "-f", keys / machine.name)
-        eventually(lambda: machine.listens(22))
+        eventually(functools.partial(machine.listens, 22))
     return f"ssh -F {keys}/config"
 
 

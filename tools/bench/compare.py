@@ -62,6 +62,13 @@ def run_halyard(options: argparse.Namespace, precision: str, workload: str) -> f
         return float(json.loads((Path(folder) / "result.json").read_text())["examples_per_second"])
 
 
+def run_torch_client(options: argparse.Namespace, workload: str) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        output = output_of([options.python, str(HERE / "torch_client.py"), workload, f"--peers={options.peers}",
+                            f"--seconds={options.seconds}", f"--job-dir={folder}"])
+    return float(json.loads(output.splitlines()[-1])["examples_per_second"])
+
+
 def contest(options: argparse.Namespace) -> tuple[dict[str, Callable[[str], float]], dict[str, list[str]]]:
     """The contenders, and for each ratio the rivals of which the fastest is set against the first contender."""
     torch = partial(run_peer, options, "torch", "torch_peer.py")
@@ -72,6 +79,11 @@ def contest(options: argparse.Namespace) -> tuple[dict[str, Callable[[str], floa
             "PyTorch's best": partial(torch, "--workers 1 --device cuda --bf16 --compile --graph"),
             "PyTorch eager": partial(torch, "--workers 1 --device cuda"),
         }, {"To the best": ["PyTorch's best"], "To eager": ["PyTorch eager"]}
+    if options.torch:
+        return {
+            "halyard.torch": partial(run_torch_client, options),
+            "DDP": partial(torch, "--workers 2"),
+        }, {"To DDP": ["DDP"]}
     if options.bfloat16:
         return {
             "Halyard bfloat16": partial(run_halyard, options, "bfloat16"),
@@ -94,6 +106,7 @@ def main() -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--gpu", action="store_true", help="compare on one GPU, with PyTorch alone")
     mode.add_argument("--bfloat16", action="store_true", help="compare in mixed precision on the CPU, with PyTorch")
+    mode.add_argument("--torch", action="store_true", help="compare halyard.torch with DDP; --python must have both")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--set", action="append", default=[], metavar="PATH=VALUE", help="an override for Halyard")
@@ -101,7 +114,9 @@ def main() -> None:
     parser.add_argument("--python", help="an interpreter that has the peers' packages; default: install them")
     parser.add_argument("--tf-python", help="another one for TensorFlow")
     options = parser.parse_args()
-    if not options.halyard:
+    if options.torch and not options.python:
+        parser.error("--torch needs --python")
+    if not options.halyard and not options.torch:
         subprocess.run([ROOT / "bazelw", "build", "//tools:halyard"], cwd=ROOT, check=True)
         options.halyard = ROOT / "bazel-bin/tools/halyard"
 

@@ -53,7 +53,7 @@ def write_data(folder: Path, fill_steps: int, timed_steps: int) -> list[str]:
         if step < fill_steps:
             return array("i", range(step * ids_per_step, (step + 1) * ids_per_step)).tobytes()
         first = draw.randrange(63 * BATCH) * COLUMNS
-        ids = pool[first:first + ids_per_step]
+        ids = pool[first : first + ids_per_step]
         for place in draw.sample(range(ids_per_step), round(COLD_SHARE * ids_per_step)):
             ids[place] = draw.randrange(rows - hot * COLUMNS)
         return ids.tobytes()
@@ -63,10 +63,16 @@ def write_data(folder: Path, fill_steps: int, timed_steps: int) -> list[str]:
     write_npy(folder / "numbers.npy", "<f4", (steps * BATCH, NUMBERS), itertools.repeat(numbers, steps))
     labels = (bytes(draw.choices((0, 0, 0, 1), k=BATCH)) for _ in range(steps))
     write_npy(folder / "labels.npy", "|u1", (steps * BATCH,), labels)
-    source = {"features": str(folder / "numbers.npy"), "labels": str(folder / "labels.npy"),
-              "columns": [{"name": "ids", "files": str(folder / "ids.npy")}]}
-    return [f"data.train={json.dumps({'npy': source})}", "data.shuffle=false",
-            'data.inputs.ids={"name": "ids", "array": {"column": "ids", "id_count": %d}}' % rows]
+    source = {
+        "features": str(folder / "numbers.npy"),
+        "labels": str(folder / "labels.npy"),
+        "columns": [{"name": "ids", "files": str(folder / "ids.npy")}],
+    }
+    return [
+        f"data.train={json.dumps({'npy': source})}",
+        "data.shuffle=false",
+        'data.inputs.ids={"name": "ids", "array": {"column": "ids", "id_count": %d}}' % rows,
+    ]
 
 
 def peak_of_ps(job: Path) -> int:
@@ -79,9 +85,18 @@ def peak_of_ps(job: Path) -> int:
 
 
 def train(halyard: Path, job: Path, overrides: list[str], timed_from: int) -> Outcome:
-    command = [str(halyard), "run", f"--job={HERE / 'ctr.json'}", f"--job_dir={job}", "topology.ps=1",
-               "topology.gpus_per_worker=0", "training.max_seconds=null", "training.epochs=1",
-               "checkpoint.every_steps=1000000000", *overrides]
+    command = [
+        str(halyard),
+        "run",
+        f"--job={HERE / 'ctr.json'}",
+        f"--job_dir={job}",
+        "topology.ps=1",
+        "topology.gpus_per_worker=0",
+        "training.max_seconds=null",
+        "training.epochs=1",
+        "checkpoint.every_steps=1000000000",
+        *overrides,
+    ]
     peak = 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -116,20 +131,29 @@ def main() -> None:
         rows = whole.use["rows_in_memory"]
         if whole.use["misses"] > 0:
             raise SystemExit("the table does not fit in this machine's memory; give fewer --rows")
-        print(f"{rows:,} rows in memory: {whole.examples_per_second:,.0f} examples/s, {whole.seconds:.0f} s in all; "
-              f"{whole.use['memory_bytes'] / rows - ROW_BYTES:.1f} bytes a row beyond its {ROW_BYTES}; "
-              f"ps peak {whole.peak_bytes / MIB:,.0f} MiB", flush=True)
+        print(
+            f"{rows:,} rows in memory: {whole.examples_per_second:,.0f} examples/s, {whole.seconds:.0f} s in all; "
+            f"{whole.use['memory_bytes'] / rows - ROW_BYTES:.1f} bytes a row beyond its {ROW_BYTES}; "
+            f"ps peak {whole.peak_bytes / MIB:,.0f} MiB",
+            flush=True,
+        )
         budget = rows * ROW_BYTES // 10
-        tenth = train(options.halyard, folder / "tenth", [*overrides, f"topology.table_memory_bytes={budget}"],
-                      first_steps)
-        print(f"budget {budget / MIB:,.0f} MiB: {tenth.examples_per_second:,.0f} examples/s "
-              f"({tenth.examples_per_second / whole.examples_per_second:.0%}), {tenth.seconds:.0f} s in all; "
-              f"ps peak {tenth.peak_bytes / MIB:,.0f} MiB ({tenth.peak_bytes / budget:.2f} of the budget)")
+        tenth = train(
+            options.halyard, folder / "tenth", [*overrides, f"topology.table_memory_bytes={budget}"], first_steps
+        )
+        print(
+            f"budget {budget / MIB:,.0f} MiB: {tenth.examples_per_second:,.0f} examples/s "
+            f"({tenth.examples_per_second / whole.examples_per_second:.0%}), {tenth.seconds:.0f} s in all; "
+            f"ps peak {tenth.peak_bytes / MIB:,.0f} MiB ({tenth.peak_bytes / budget:.2f} of the budget)"
+        )
         # While the table fills, every id is new. Those are looked for on disk too, but never found.
         kind, steps = ("misses", 2 * first_steps) if options.own_ids else ("rows_from_disk", options.timed_steps)
         misses = tenth.use[kind] / steps
-        print(f"{misses:,.0f} misses a step: {misses / BATCH / COLUMNS:.2%} of the ids, "
-              f"{misses * tenth.steps_per_second:,.0f} a second; {tenth.use}", flush=True)
+        print(
+            f"{misses:,.0f} misses a step: {misses / BATCH / COLUMNS:.2%} of the ids, "
+            f"{misses * tenth.steps_per_second:,.0f} a second; {tenth.use}",
+            flush=True,
+        )
         subprocess.run([options.halyard, "ckpt", "diff", folder / "whole", folder / "tenth"], check=True)
 
 

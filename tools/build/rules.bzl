@@ -33,6 +33,7 @@ _LAYERS = [
     "chief",
     "host",
     "tools",
+    "python",
     "tests",
 ]
 

@@ -48,3 +48,15 @@ download_program() {
   chmod +x "$3.part"
   mv "$3.part" "$3"
 }
+
+# install_python_tools ROOT: sets HALYARD_PYTHON to an interpreter for the tests and linters, unless it is set.
+install_python_tools() {
+  [[ -n ${HALYARD_PYTHON:-} ]] && return
+  local prefix="$HALYARD_CACHE/python-tools" list="$1/tools/build/python_tools.txt"
+  export HALYARD_PYTHON="$prefix/bin/python"
+  install_packages python3-numpy python3-pandas python3-torch python3-venv
+  cmp -s "$list" "$prefix/.complete" && return
+  say "installing $list into $prefix"
+  /usr/bin/python3 -m venv --clear --system-site-packages "$prefix" >&2 &&
+    "$HALYARD_PYTHON" -m pip install -q -r "$list" >&2 && cp "$list" "$prefix/.complete"
+}
