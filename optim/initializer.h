@@ -21,7 +21,8 @@ class RowInitializer {
 
   // What an id without a row reads as: the row that it would get, or zeros if it must first be admitted.
   void FillAbsent(const Key& key, float* values) const {
-    table_.table().admit_after() > 1 ? void(std::fill_n(values, table_.shape(0), 0)) : Draw(key, values);
+    if (table_.table().admit_after() <= 1) return Draw(key, values);
+    std::fill_n(values, table_.shape(0), 0);
   }
 
  private:

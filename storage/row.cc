@@ -116,7 +116,8 @@ StoredKey::StoredKey(const RowId& id) {
 
 void AppendStoredValue(const Row& row, std::string& out) {
   Append(row.step, out);
-  row.admitted() ? void(out.append(row.values.data(), row.values.size())) : Append<uint16_t>(row.sightings, out);
+  out.append(row.values.data(), row.values.size());
+  if (!row.admitted()) Append<uint16_t>(row.sightings, out);
 }
 
 absl::Status ParseStored(absl::string_view key, absl::string_view value, Row& row) {

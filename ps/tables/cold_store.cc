@@ -136,9 +136,9 @@ ColdStore::~ColdStore() = default;
 absl::Status ColdStore::Open() {
   auto database = std::make_unique<Database>(DropEvicted(tables_, last_freeze_));
   // Each family has two write buffers.
-  const auto cache = rocksdb::NewLRUCache(std::max<int64_t>(memory_bytes_ * 0.6, 4 << 20), /*num_shard_bits=*/2,
+  const auto cache = rocksdb::NewLRUCache(std::max<int64_t>(memory_bytes_ * 0.7, 4 << 20), /*num_shard_bits=*/5,
                                           /*strict_capacity_limit=*/false, /*high_pri_pool_ratio=*/0.95);
-  rocksdb::Options options(rocksdb::DBOptions(), FamilyOptions(memory_bytes_ * 0.15, cache, /*with_filters=*/true));
+  rocksdb::Options options(rocksdb::DBOptions(), FamilyOptions(memory_bytes_ * 0.12, cache, /*with_filters=*/true));
   options.env = database->env.get();
   options.info_log = std::make_shared<Silence>();
   options.create_if_missing = true;
@@ -153,7 +153,7 @@ absl::Status ColdStore::Open() {
   database->rows.reset(rows);
   rocksdb::ColumnFamilyHandle* logs = nullptr;
   RETURN_IF_ERROR(Checked(
-      rows->CreateColumnFamily(FamilyOptions(memory_bytes_ * 0.04, cache, /*with_filters=*/false), "logs", &logs)));
+      rows->CreateColumnFamily(FamilyOptions(memory_bytes_ * 0.03, cache, /*with_filters=*/false), "logs", &logs)));
   database->logs.reset(logs);
   database_ = std::move(database);
   used_ = true;

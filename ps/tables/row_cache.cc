@@ -115,7 +115,11 @@ uint32_t RowCache::NextCold() {
 void RowCache::Sweep(int64_t count, int64_t step) {
   for (count = std::min<int64_t>(count, size_); count > 0 && size_ > 0; --count) {
     if (sweep_hand_ >= size_) sweep_hand_ = 0;
-    head(sweep_hand_).step <= step ? Erase(sweep_hand_) : void(++sweep_hand_);
+    if (head(sweep_hand_).step <= step) {
+      Erase(sweep_hand_);
+    } else {
+      ++sweep_hand_;
+    }
   }
 }
 

@@ -5,14 +5,15 @@
 namespace halyard {
 namespace {
 
-// Of the budget. The rest is for sorting a checkpoint's rows.
-constexpr double kShareOfRows = 0.75;
-constexpr double kShareOfStore = 0.21;
+// Of the budget. The rest is for sorting a checkpoint's rows, and for what the store's threads leave unused in the
+// heap.
+constexpr double kShareOfRows = 0.64;
+constexpr double kShareOfStore = 0.24;
 // Rows of the least size then stay within RowCache::kMostRows.
 constexpr int64_t kMostPartitionBytes = 20 * RowCache::kMostRows;
 // A disk serves several reads at once.
-constexpr size_t kFetchers = 8;
-constexpr int64_t kKeysPerFetch = 64;
+constexpr size_t kFetchers = 24;
+constexpr int64_t kKeysPerFetch = 24;
 constexpr int64_t kLastStep = UINT32_MAX;
 
 std::vector<TableKind> KindsOf(const proto::ShardSpec& spec) {
