@@ -59,7 +59,8 @@ void StartTracing() { tracing = true; }
 bool IsTracing() { return tracing.load(std::memory_order_relaxed); }
 
 void RecordSpan(std::string name, int64_t begin, int64_t end, bool fine) {
-  if (fine && (fine_spans.load(std::memory_order_relaxed) >= kMostFineSpans || fine_spans++ >= kMostFineSpans)) return;
+  if (fine && fine_spans.load(std::memory_order_relaxed) >= kMostFineSpans) return;
+  if (fine && fine_spans.fetch_add(1) >= kMostFineSpans) return;
   thread_local const ThreadNumber thread;
   Recording& recording = TheRecording();
   const std::lock_guard lock(recording.mutex);

@@ -35,7 +35,7 @@ void NormalizeTask(Json& config) {
   if (!config.contains("task") || !config["task"].is_object()) return;
   Json type = config["task"].value("type", Json());
   Json index = config["task"].value("index", Json());
-  if (type.is_null() || type == "") {
+  if (type.is_null() || type == Json("")) {
     config.erase("task");
     return;
   }
@@ -52,7 +52,7 @@ absl::StatusOr<Json> ListOf(const Json& by_index) {
       return BadInput("\"", key, "\" is not an index from 0 to ", kMostWorkers - 1);
     }
     while (list.size() <= index) list.push_back("");
-    if (list[index] != "") return BadInput("index ", index, " is given twice");
+    if (list[index] != Json("")) return BadInput("index ", index, " is given twice");
     list[index] = address;
   }
   return list;
@@ -104,7 +104,7 @@ absl::Status ChooseLeader(Json& config) {
     if (chief.empty()) chief.push_back("localhost:0");
     if (!master.empty()) workers.push_back("localhost:0");
   } else if (chief.empty()) {
-    if (workers.empty() || workers[0] == "") return absl::OkStatus();
+    if (workers.empty() || workers[0] == Json("")) return absl::OkStatus();
     chief.push_back(workers[0]);
     config["leading_worker"] = 0;
   } else if (!master.empty() || (workers.empty() && !dynamic && config.contains("task"))) {
@@ -127,7 +127,7 @@ absl::Status NormalizeTfConfig(Json& config) {
   }
   DropForeignKeys(config);
   NormalizeTask(config);
-  if (config.value("model_dir", Json()) == "") config.erase("model_dir");
+  if (config.value("model_dir", Json()) == Json("")) config.erase("model_dir");
   if (config["cluster"].is_null()) config["cluster"] = Json::object();
   if (!config["cluster"].is_object()) return absl::OkStatus();
   RETURN_IF_ERROR(NormalizeJobs(config));

@@ -20,7 +20,7 @@ constexpr int64_t kMostOutputBytes = int64_t{1} << 30;
 // posix_spawn cannot ask for a signal at the parent's death, and fork would copy the page tables of a large process.
 pid_t Spawn(char* const* words, char* const* environment, const int (&streams)[3], volatile int& error) {
   const pid_t parent = getpid();
-  const pid_t child = vfork();
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child != 0) return child;
   setpgid(0, 0);
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);

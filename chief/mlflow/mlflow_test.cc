@@ -6,6 +6,7 @@ namespace {
 
 std::vector<int> StepsIn(const std::vector<LogTail::Record>& records) {
   std::vector<int> steps;
+  steps.reserve(records.size());
   for (const LogTail::Record& record : records) steps.push_back(NumberIn(record.json, "step", -1));
   return steps;
 }

@@ -94,6 +94,7 @@ class Timeline::Store {
   absl::Status Print(const ByteSink& write) {
     const std::lock_guard lock(mutex_);
     std::vector<const Track*> ordered;
+    ordered.reserve(tracks_.size());
     for (const auto& [key, track] : tracks_) ordered.push_back(&track);
     std::ranges::stable_sort(ordered, {}, [](const Track* track) { return *track->members.begin(); });
     std::string text = R"({"displayTimeUnit":"ms","traceEvents":[)";

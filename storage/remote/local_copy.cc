@@ -52,7 +52,7 @@ absl::StatusOr<Path> Fetch(const std::string& name, const Path& cache, const Rem
   const size_t slash = name.rfind('/', special);
   const size_t last = slash == std::string::npos || slash < prefix ? prefix : slash + 1;
   // Readers go by a file's own name.
-  const Path copy = cache / name.substr(last);
+  Path copy = cache / name.substr(last);
   ASSIGN_OR_RETURN(const Remote whole, Remote::At(name, check));
   ASSIGN_OR_RETURN(const bool is_file, whole.IsFile());
   if (is_file) {

@@ -248,7 +248,7 @@ absl::Status Mirror::Finish(bool done, double wait_seconds) {
   thread_ = {};
   std::optional<Stopwatch> outage;
   for (;; SleepSeconds(kRetrySeconds)) {
-    const absl::Status status = Conclude(done);
+    absl::Status status = Conclude(done);
     if (status.ok() || absl::IsAborted(status)) return status;
     if (!outage) {
       outage.emplace();

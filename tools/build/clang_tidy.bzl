@@ -9,7 +9,7 @@ def _clang_tidy(target, ctx):
     context = target[CcInfo].compilation_context
     flags = ctx.fragments.cpp.cxxopts + ctx.rule.attr.copts + _CLANG_FLAGS
     flags = [flag for flag in flags if flag != "-fopenmp"]
-    flags += ["-D" + define for define in context.defines.to_list()]
+    flags += ["-D" + define for define in context.defines.to_list() + context.local_defines.to_list()]
     flags += ["-iquote" + folder for folder in context.quote_includes.to_list()]
     flags += ["-isystem" + folder for folder in context.system_includes.to_list()]
     stamps = []
