@@ -8,6 +8,7 @@ namespace halyard {
 namespace {
 
 constexpr size_t kChunk = ResidentTable::kChunk;
+constexpr double kShareOfFilter = 0.08;
 
 // Packed rows on the scratch disk, in pieces.
 struct ScratchRows {
@@ -37,7 +38,13 @@ struct ScratchRows {
 }  // namespace
 
 Partition::Partition(std::span<const TableKind> kinds, ColdStore& store, int index, int count, int64_t budget_bytes)
-    : kinds_(kinds), store_(store), index_(index), count_(count), budget_bytes_(budget_bytes), claimed_(kinds.size()) {
+    : kinds_(kinds),
+      store_(store),
+      index_(index),
+      count_(count),
+      room_for_rows_(budget_bytes * (1 - kShareOfFilter)),
+      on_disk_(budget_bytes * kShareOfFilter),
+      claimed_(kinds.size()) {
   for (const TableKind& kind : kinds) tables_.emplace_back(tables_.size(), kind);
 }
 
@@ -48,11 +55,12 @@ int64_t Partition::bytes() const {
 }
 
 absl::Status Partition::KeepToBudget(int64_t now) {
-  for (int64_t excess = bytes() - budget_bytes_; excess > 0;) {
-    ResidentTable& coldest = *std::ranges::min_element(tables_, {}, &ResidentTable::coldness);
+  for (int64_t excess = bytes() - room_for_rows_; excess > 0;) {
+    const int table = std::ranges::min_element(tables_, {}, &ResidentTable::coldness) - tables_.begin();
+    ResidentTable& coldest = tables_[table];
     if (coldest.coldness() == INT64_MAX) break;
     excess -= coldest.bytes();
-    coldest.Shed(now, shed_);
+    if (const std::optional<Key> stored = coldest.Shed(now, shed_)) RETURN_IF_ERROR(on_disk_.Add(table, *stored));
     excess += coldest.bytes();
     if (shed_.size() >= kPackedRowsBytes) RETURN_IF_ERROR(store_.Write(std::exchange(shed_, {})));
   }
@@ -71,7 +79,7 @@ absl::Status Partition::TakeIn(absl::string_view packed, int64_t now) {
   for (Row row; !packed.empty(); ++misses_) {
     RETURN_IF_ERROR(UnpackRow(packed, row));
     from_disk_ += row.admitted();
-    RETURN_IF_ERROR(tables_[row.id.table].Insert(row, now));
+    RETURN_IF_ERROR(tables_[row.id.table].Insert(row, now, /*wanted=*/true));
   }
   return absl::OkStatus();
 }
@@ -80,10 +88,11 @@ absl::Status Partition::Resolve(Lock& lock, int table, std::span<const Key> keys
   ResidentTable& resident = tables_[table];
   while (true) {
     resident.Find(keys, now, slots);
-    if (!store_.used()) return absl::OkStatus();
+    if (on_disk_.empty()) return absl::OkStatus();
     std::vector<Key> unknown;
     for (size_t i = 0; i < keys.size(); ++i) {
-      if (slots[i] == RowCache::kAbsent && !resident.Awaits(keys[i])) unknown.push_back(keys[i]);
+      if (slots[i] == RowCache::kAbsent && on_disk_.MayHold(table, keys[i]) && !resident.Awaits(keys[i]))
+        unknown.push_back(keys[i]);
     }
     if (unknown.empty()) return absl::OkStatus();
     if (std::ranges::any_of(unknown, [&](const Key& key) { return claimed_[table].contains(key); })) {
@@ -145,15 +154,15 @@ void Partition::AddSquares(std::span<const RowGradients> slots, double* bins) {
   }
 }
 
-std::vector<Key> Partition::Claim(int table, std::span<const Key> keys) {
+std::vector<Key> Partition::Claim(int table, std::span<const Key> keys, int64_t now) {
   const Lock lock(mutex_);
   std::vector<Key> claimed;
   for (size_t next = 0; next < keys.size();) {
     Key chunk[kChunk];
     size_t count = 0;
     for (; next < keys.size() && count < kChunk; ++next) count += Owns(chunk[count] = keys[next]);
-    tables_[table].ForEachUnknown({chunk, count}, [&](const Key& key) {
-      if (claimed_[table].insert(key).second) claimed.push_back(key);
+    tables_[table].Expect({chunk, count}, now, [&](const Key& key) {
+      if (on_disk_.MayHold(table, key) && claimed_[table].insert(key).second) claimed.push_back(key);
     });
   }
   return claimed;
@@ -171,7 +180,7 @@ absl::Status Partition::Fetch(int table, std::span<const Key> claimed, int64_t n
 absl::Status Partition::Insert(std::span<const Row> rows, int64_t now) {
   const Lock lock(mutex_);
   for (const Row& row : rows) {
-    if (Owns(row.id.key)) RETURN_IF_ERROR(tables_[row.id.table].Insert(row, now));
+    if (Owns(row.id.key)) RETURN_IF_ERROR(tables_[row.id.table].Insert(row, now, /*wanted=*/false));
   }
   return KeepToBudget(now);
 }

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "ps/tables/cold_store.h"
 #include "ps/tables/gradient_sum.h"
+#include "ps/tables/key_filter.h"
 #include "ps/tables/resident_table.h"
 
 namespace halyard {
@@ -29,7 +30,7 @@ class Partition {
   void AddSquares(std::span<const RowGradients> slots, double* bins);
 
   // Those of the keys that would have to be looked for on disk. The caller must Fetch all of them, soon.
-  std::vector<Key> Claim(int table, std::span<const Key> keys);
+  std::vector<Key> Claim(int table, std::span<const Key> keys, int64_t now);
   // Others may use the partition while this waits for the disk.
   absl::Status Fetch(int table, std::span<const Key> claimed, int64_t now);
 
@@ -60,10 +61,11 @@ class Partition {
   ColdStore& store_;
   const int index_;
   const int count_;
-  const int64_t budget_bytes_;
+  const int64_t room_for_rows_;
 
   std::mutex mutex_;
   std::deque<ResidentTable> tables_;
+  KeyFilter on_disk_;
   // By table, the keys that are being fetched. Nothing else brings one in meanwhile, so what is fetched is never stale.
   std::vector<absl::flat_hash_set<Key>> claimed_;
   std::condition_variable fetched_;

@@ -27,11 +27,15 @@ void ResidentTable::Find(std::span<const Key> keys, int64_t now, uint32_t* slots
   rows_.Find(keys, slots);
 }
 
-void ResidentTable::ForEachUnknown(std::span<const Key> keys, absl::FunctionRef<void(const Key&)> visit) const {
+void ResidentTable::Expect(std::span<const Key> keys, int64_t now, absl::FunctionRef<void(const Key&)> unknown) {
   uint32_t slots[kChunk];
   rows_.Find(keys, slots);
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (slots[i] == RowCache::kAbsent && !Awaits(keys[i])) visit(keys[i]);
+    if (slots[i] != RowCache::kAbsent) {
+      rows_.Want(slots[i], now);
+    } else if (!Awaits(keys[i])) {
+      unknown(keys[i]);
+    }
   }
 }
 
@@ -84,7 +88,7 @@ absl::Status ResidentTable::Update(std::span<const Key> keys, const uint32_t* sl
   return absl::OkStatus();
 }
 
-absl::Status ResidentTable::Insert(const Row& row, int64_t now) {
+absl::Status ResidentTable::Insert(const Row& row, int64_t now, bool wanted) {
   const bool kept = IsWorthKeeping(row, now);
   if (kept && row.admitted()) {
     const size_t floats = row.values.size() / sizeof(float);
@@ -93,6 +97,7 @@ absl::Status ResidentTable::Insert(const Row& row, int64_t now) {
     }
     RETURN_IF_ERROR(rows_.Reserve(1));
     std::memcpy(AddRow(row.id.key, row.step), row.values.data(), row.values.size());
+    if (wanted) rows_.Want(rows_.size() - 1, now);
     return absl::OkStatus();
   }
   RETURN_IF_ERROR(waiting_.Reserve(1));
@@ -112,13 +117,15 @@ Row ResidentTable::RowAt(Pool pool, uint32_t slot) {
   return row;
 }
 
-void ResidentTable::Shed(int64_t now, std::string& packed) {
+std::optional<Key> ResidentTable::Shed(int64_t now, std::string& packed) {
   const Pool pool = ColdnessOf(kRows) <= ColdnessOf(kWaiting) ? kRows : kWaiting;
-  const uint32_t slot = cache(pool).NextCold();
+  const uint32_t slot = cache(pool).NextCold(now);
   const Row row = RowAt(pool, slot);
   shed_step_[pool] = row.step;
-  if (IsWorthKeeping(row, now)) PackRow(row, packed);
+  const bool kept = IsWorthKeeping(row, now);
+  if (kept) PackRow(row, packed);
   cache(pool).Erase(slot);
+  return kept ? std::optional(row.id.key) : std::nullopt;
 }
 
 absl::StatusOr<int64_t> ResidentTable::ForEachChange(int64_t since, int64_t now,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "absl/functional/function_ref.h"
 #include "optim/initializer.h"
 #include "optim/update.h"
@@ -42,8 +44,8 @@ class ResidentTable {
   void Find(std::span<const Key> keys, int64_t now, uint32_t* slots);
   // Whether an id without a row here is known to have none on disk either.
   bool Awaits(const Key& key) const { return waiting_.Find(key) != RowCache::kAbsent; }
-  // Shows those of a chunk of keys that it knows nothing of.
-  void ForEachUnknown(std::span<const Key> keys, absl::FunctionRef<void(const Key&)> visit) const;
+  // Holds on to the rows of a chunk of keys that the next step will use, and shows the keys that it knows nothing of.
+  void Expect(std::span<const Key> keys, int64_t now, absl::FunctionRef<void(const Key&)> unknown);
 
   void Read(const Key& key, uint32_t slot, float* values) const {
     if (slot == RowCache::kAbsent) return kind_.initializer.FillAbsent(key, values);
@@ -56,12 +58,12 @@ class ResidentTable {
 
   // Takes in an id that is not here. A row may lack its optimizer state. With no values and no sightings, or once it is
   // evicted, it only records that there is nothing on disk.
-  absl::Status Insert(const Row& row, int64_t now);
+  absl::Status Insert(const Row& row, int64_t now, bool wanted);
 
   // The step of the last id that Shed let go, which says how cold the rest are; or infinity if none is left.
   int64_t coldness() const { return std::min(ColdnessOf(kRows), ColdnessOf(kWaiting)); }
-  // Lets a cold id go, and packs what the disk must keep of it.
-  void Shed(int64_t now, std::string& packed);
+  // Lets a cold id go. If the disk must keep something of it, packs that and returns the key.
+  std::optional<Key> Shed(int64_t now, std::string& packed);
 
   // Shows in order the ids that changed after step `since`, and returns their number.
   absl::StatusOr<int64_t> ForEachChange(int64_t since, int64_t now,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 namespace halyard {
 namespace {
@@ -46,6 +47,7 @@ absl::Status RowCache::Reserve(int64_t more) {
   const int64_t rows = size_ + more;
   RETURN_IF_ERROR(heads_.Grow(rows * sizeof(Head)));
   RETURN_IF_ERROR(values_.Grow(rows * floats_ * sizeof(float)));
+  RETURN_IF_ERROR(wanted_.Grow(rows));
   const bool mostly_empty = index_.bytes() > kPageBytes && rows < buckets_ / 8;
   return rows > kFullest * buckets_ || mostly_empty ? Reindex(rows) : absl::OkStatus();
 }
@@ -72,6 +74,7 @@ void RowCache::Enter(uint32_t slot) {
 
 uint32_t RowCache::Add(const Key& key, uint32_t step) {
   head(size_) = {key, step};
+  if (marks_wanted_) wanted()[size_] = 0;
   Enter(size_);
   touched_ = std::max(touched_, size_ + 1);
   return size_++;
@@ -97,19 +100,23 @@ void RowCache::Erase(uint32_t slot) {
   if (const uint32_t last = --size_; slot != last) {
     entries()[BucketOf(last)] = MarkOf(head(last).key) | (slot + 1);
     head(slot) = head(last);
+    if (marks_wanted_) wanted()[slot] = wanted()[last];
     std::copy_n(values(last), floats_, values(slot));
   }
   if ((touched_ - size_) * row_bytes() < std::max(kMostIdleBytes, bytes() / 64)) return;
   heads_.Release(size_ * sizeof(Head));
   values_.Release(int64_t{size_} * floats_ * sizeof(float));
+  wanted_.Release(size_);
   touched_ = size_;
 }
 
-uint32_t RowCache::NextCold() {
+uint32_t RowCache::NextCold(int64_t now) {
+  const auto warmth = [&](uint32_t slot) {
+    return std::pair(wanted()[slot] == WantedIn(now) || wanted()[slot] == WantedIn(now - 1), head(slot).step);
+  };
   if (cold_hand_ >= size_) cold_hand_ = 0;
   const uint32_t end = std::min(cold_hand_ + kColdSample, size_);
-  const Head* heads = heads_.data<Head>();
-  return std::ranges::min_element(heads + std::exchange(cold_hand_, end), heads + end, {}, &Head::step) - heads;
+  return std::ranges::min(std::views::iota(std::exchange(cold_hand_, end), end), {}, warmth);
 }
 
 void RowCache::Sweep(int64_t count, int64_t step) {

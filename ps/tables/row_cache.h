@@ -52,15 +52,24 @@ class RowCache {
   // The last row takes its slot.
   void Erase(uint32_t slot);
 
-  // The row with the oldest step among the next few of a round of all slots. So a row that has just come is passed over
-  // for a whole round, however old its step. It must not be empty.
-  uint32_t NextCold();
+  // Says that this step or the next will use the row, however old its own step is.
+  void Want(uint32_t slot, int64_t now) {
+    marks_wanted_ = true;
+    wanted()[slot] = WantedIn(now);
+  }
+
+  // Among the next few of a round of all slots, the row with the oldest step that is not wanted. It must not be empty.
+  uint32_t NextCold(int64_t now);
 
   // Erases those of the next `count` rows, in a round of its own, whose step is at most `step`.
   void Sweep(int64_t count, int64_t step);
 
  private:
-  int64_t row_bytes() const { return sizeof(Head) + floats_ * sizeof(float); }
+  int64_t row_bytes() const { return sizeof(Head) + marks_wanted_ + floats_ * sizeof(float); }
+
+  // A byte for each row, 0 if it has never been wanted. They take no memory before the first call of Want.
+  uint8_t* wanted() const { return wanted_.data<uint8_t>(); }
+  static uint8_t WantedIn(int64_t step) { return 1 + (step + 255) % 255; }
 
   // An entry of the index is 0, or one more than a slot below some bits of its key, which spare most looks at a head.
   uint32_t* entries() const { return index_.data<uint32_t>(); }
@@ -77,6 +86,8 @@ class RowCache {
   uint32_t touched_ = 0;
   Mapping heads_;
   Mapping values_;
+  Mapping wanted_;
+  bool marks_wanted_ = false;
   Mapping index_;
   uint64_t buckets_ = 0;
   uint32_t slot_mask_ = 0;

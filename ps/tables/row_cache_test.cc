@@ -33,6 +33,16 @@ TEST(RowCache, AgreesWithAMapWhileItGrowsAndShrinks) {
   EXPECT_EQ(cache.size(), expected.size());
 }
 
+TEST(RowCache, AWantedRowIsNotColdUntilTheNextStepIsOver) {
+  RowCache cache(1);
+  ASSERT_OK(cache.Reserve(3));
+  for (const int step : {30, 10, 20}) cache.Add(Key::OfUnsigned(0, step), step);
+  cache.Want(1, 300);
+  EXPECT_EQ(cache.NextCold(300), 2);
+  EXPECT_EQ(cache.NextCold(301), 2);
+  EXPECT_EQ(cache.NextCold(302), 1);
+}
+
 TEST(RowCache, ARowCostsUnder24BytesBeyondItsFloats) {
   RowCache cache(1);
   double most = 0;

@@ -69,7 +69,7 @@ void TableShard::FetchAhead(const KeyList& keys, int64_t now) {
   fetchers_.resize(kFetchers);
   for (Partition& partition : partitions_) {
     for (size_t table = 0; table < kinds_.size(); ++table) {
-      const std::vector<Key> claimed = partition.Claim(table, keys.tables[table].keys);
+      const std::vector<Key> claimed = partition.Claim(table, keys.tables[table].keys, now);
       for (const Range part : Range{0, std::ssize(claimed)}.Pieces(kKeysPerFetch)) {
         fetchers_[fetches_++ % kFetchers].Post(
             [this, &partition, table, now,

@@ -210,6 +210,19 @@ TEST_P(OneShard, ReadingCreatesNoRow) {
   EXPECT_EQ(saved.size(), slots[0].keys[0].size() + slots[0].keys[1].size());
 }
 
+TEST_P(OneShard, NewIdsAreSeldomLookedForOnDisk) {
+  for (proto::Variable& table : *spec_.mutable_variables()) table.mutable_table()->Clear();
+  StandUp(1'200'000);
+  for (int step = 0; step < 100; ++step) {
+    std::deque<Slot> slots;
+    ExpectRows(slots.emplace_back(step, UINT64_MAX));
+    Apply(slots);
+  }
+  const proto::TableUse use = shard_->Freeze(-1, now_).value();
+  EXPECT_LT(use.rows_in_memory(), expected_.size() / 2);
+  EXPECT_LT(use.misses(), expected_.size() / 20);
+}
+
 TEST_P(OneShard, EvictedRowsGiveTheirMemoryBack) {
   for (proto::Variable& table : *spec_.mutable_variables()) {
     table.mutable_table()->set_admit_after(1);
