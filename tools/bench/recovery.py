@@ -5,7 +5,6 @@ A cost is the run's own `seconds` beyond those of the undisturbed run of the sam
 """
 
 import argparse
-import json
 import os
 import signal
 import statistics
@@ -15,18 +14,14 @@ import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent.parent
+from harness import ROOT, halyard, print_head, print_row, read_json, records
+
 FAULTS = [("worker", signal.SIGKILL), ("ps", signal.SIGKILL), ("worker", signal.SIGSTOP), ("ps", signal.SIGSTOP)]
-
-
-def records(folder: Path) -> list[dict[str, float]]:
-    log = folder / "metrics.jsonl"
-    return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
 
 
 def run(options: argparse.Namespace, folder: Path, fault: tuple[str, signal.Signals] | None) -> dict[str, float]:
     """The run's seconds and, after a fault, how long it took to notice and how long to replay the lost steps."""
-    command = [options.halyard, "run", f"--job={options.job}", f"--job_dir={folder}", *options.overrides]
+    command = [str(halyard()), "run", f"--job={options.job}", f"--job_dir={folder}", *options.overrides]
     figures = {"noticed": 0.0, "replay": 0.0}
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as chief:
         if fault:
@@ -34,7 +29,7 @@ def run(options: argparse.Namespace, folder: Path, fault: tuple[str, signal.Sign
                 if chief.poll() is not None:
                     sys.exit("the job ended before the fault; give it more epochs")
                 time.sleep(0.005)
-            roles = json.loads((folder / "roles.json").read_text())
+            roles = read_json(folder / "roles.json")
             os.kill(next(role["pid"] for role in roles if role["role"] == fault[0]), fault[1])
             struck = time.monotonic()
             news = next((line for line in chief.stderr or [] if line.startswith("lost")), "")
@@ -46,12 +41,11 @@ def run(options: argparse.Namespace, folder: Path, fault: tuple[str, signal.Sign
                 figures["replay"] = log[-1]["seconds"] * (1 - saved / log[-1]["step"])
         if chief.wait() != 0:
             sys.exit(f"{' '.join(command)} failed")
-    return figures | {"seconds": json.loads((folder / "result.json").read_text())["seconds"]}
+    return figures | {"seconds": read_json(folder / "result.json")["seconds"]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--halyard", default=str(ROOT / "bazel-bin/tools/halyard"))
     parser.add_argument("--job", default=str(ROOT / "examples/fashion_mlp.json"))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--after", type=float, default=0.5, help="seconds of training before the fault")
@@ -65,12 +59,12 @@ def main() -> None:
             for index, fault in enumerate(FAULTS):
                 figures = run(options, Path(scratch, str(index)), fault)
                 rounds[-1].append(figures | {"cost": figures["seconds"] - calm})
-                subprocess.run([options.halyard, "ckpt", "diff", f"{scratch}/calm", f"{scratch}/{index}"],
+                subprocess.run([str(halyard()), "ckpt", "diff", f"{scratch}/calm", f"{scratch}/{index}"],
                                check=True, stdout=subprocess.DEVNULL)
-    print("| Fault | Noticed after | Cost | Of which replay |\n|---|---|---|---|")
+    print_head("Fault", "Noticed after", "Cost", "Of which replay")
     for index, (role, how) in enumerate(FAULTS):
         cells = [statistics.median(each[index][name] for each in rounds) for name in ("noticed", "cost", "replay")]
-        print(f"| {how.name} to a {role} | " + " | ".join(f"{cell:.2f} s" for cell in cells) + " |")
+        print_row(f"{how.name} to a {role}", *(f"{cell:.2f} s" for cell in cells))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+from harness import HERE, halyard, read_json, records
+
 COLUMNS, NUMBERS, BATCH, ROW_BYTES = 26, 13, 2048, 128
 HOT_SHARE, COLD_SHARE, ZIPF = 0.01, 0.01, 1.1
 MIB = 2**20
@@ -77,16 +78,16 @@ def write_data(folder: Path, fill_steps: int, timed_steps: int) -> list[str]:
 
 def peak_of_ps(job: Path) -> int:
     try:
-        pid = next(role["pid"] for role in json.loads((job / "roles.json").read_text()) if role["role"] == "ps")
+        pid = next(role["pid"] for role in read_json(job / "roles.json") if role["role"] == "ps")
         status = Path(f"/proc/{pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
     except (OSError, StopIteration, IndexError):
         return 0
 
 
-def train(halyard: Path, job: Path, overrides: list[str], timed_from: int) -> Outcome:
+def train(job: Path, overrides: list[str], timed_from: int) -> Outcome:
     command = [
-        str(halyard),
+        str(halyard()),
         "run",
         f"--job={HERE / 'ctr.json'}",
         f"--job_dir={job}",
@@ -104,12 +105,12 @@ def train(halyard: Path, job: Path, overrides: list[str], timed_from: int) -> Ou
             time.sleep(0.2)
     if process.returncode != 0:
         raise SystemExit(f"{' '.join(command)} failed")
-    lines = [json.loads(line) for line in (job / "metrics.jsonl").read_text().splitlines()]
+    lines = records(job)
     first, last = next(line for line in lines if line["step"] >= timed_from), lines[-1]
     rate = (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
-    manifest = json.loads(max(job.glob("checkpoints/*/manifest.json")).read_text())
+    manifest = read_json(max(job.glob("checkpoints/*/manifest.json")))
     use = {name: int(value) for name, value in manifest["table_use"][0].items()}
-    return Outcome(rate * BATCH, rate, json.loads((job / "result.json").read_text())["seconds"], peak, use)
+    return Outcome(rate * BATCH, rate, read_json(job / "result.json")["seconds"], peak, use)
 
 
 def main() -> None:
@@ -117,7 +118,6 @@ def main() -> None:
     parser.add_argument("--rows", type=float, default=52e6)
     parser.add_argument("--timed-steps", type=int, default=2000)
     parser.add_argument("--own-ids", action="store_true")
-    parser.add_argument("--halyard", type=Path, default=HERE.parent.parent / "bazel-bin/tools/halyard")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -127,7 +127,7 @@ def main() -> None:
         else:
             first_steps = int(options.rows / BATCH / COLUMNS)
             overrides = write_data(folder, first_steps, options.timed_steps)
-        whole = train(options.halyard, folder / "whole", overrides, first_steps)
+        whole = train(folder / "whole", overrides, first_steps)
         rows = whole.use["rows_in_memory"]
         if whole.use["misses"] > 0:
             raise SystemExit("the table does not fit in this machine's memory; give fewer --rows")
@@ -138,15 +138,13 @@ def main() -> None:
             flush=True,
         )
         budget = rows * ROW_BYTES // 10
-        tenth = train(
-            options.halyard, folder / "tenth", [*overrides, f"topology.table_memory_bytes={budget}"], first_steps
-        )
+        tenth = train(folder / "tenth", [*overrides, f"topology.table_memory_bytes={budget}"], first_steps)
         print(
             f"budget {budget / MIB:,.0f} MiB: {tenth.examples_per_second:,.0f} examples/s "
             f"({tenth.examples_per_second / whole.examples_per_second:.0%}), {tenth.seconds:.0f} s in all; "
             f"ps peak {tenth.peak_bytes / MIB:,.0f} MiB ({tenth.peak_bytes / budget:.2f} of the budget)"
         )
-        # While the table fills, every id is new. Those are looked for on disk too, but never found.
+        # While the table fills, every id is new. Some of those are looked for on disk too, but never found.
         kind, steps = ("misses", 2 * first_steps) if options.own_ids else ("rows_from_disk", options.timed_steps)
         misses = tenth.use[kind] / steps
         print(
@@ -154,7 +152,7 @@ def main() -> None:
             f"{misses * tenth.steps_per_second:,.0f} a second; {tenth.use}",
             flush=True,
         )
-        subprocess.run([options.halyard, "ckpt", "diff", folder / "whole", folder / "tenth"], check=True)
+        subprocess.run([halyard(), "ckpt", "diff", folder / "whole", folder / "tenth"], check=True)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ study() {
 }
 
 bench() {
-  python3 tools/bench/compare.py --gpu --halyard=tools/halyard --python=python3 --peers=peers --rounds=1 --seconds=3 \
+  HALYARD_BIN=tools python3 tools/bench/compare.py --gpu --python=python3 --peers=peers --rounds=1 --seconds=3 \
     convnet mlp resnet20 resnet44 lstm
 }
 
