@@ -86,6 +86,9 @@ const std::shared_ptr<HostHandle>& Topology::WorkerOf(int replica) const {
 absl::Status Topology::Lay() {
   const proto::Job& job = plan_.job;
   sharding_.set_async(job.training().mode() == proto::Training::async);
+  if (job.training().wire_precision() == proto::Training::bfloat16) {
+    sharding_.set_narrow_end(plan_.model.layout.trained_size());
+  }
   sharding_.set_slots(sharding_.async() ? ReplicasOf(job) : job.training().slots());
   sharding_.set_sums(ScoreSize(job.model()));
   sharding_.set_scales(ScalesFor(job.optimizer(), plan_.model.layout));

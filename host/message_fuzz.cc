@@ -144,7 +144,15 @@ class Recording : public Stream {
  public:
   explicit Recording(std::vector<proto::ShardRequest> requests) : requests_(std::move(requests)) {}
 
-  absl::Status Send(const pb::Message&, std::span<const std::byte>) override { return absl::OkStatus(); }
+  absl::Status SendMade(const pb::Message&, size_t bytes, absl::FunctionRef<void(std::byte*)> make) override {
+    make(std::vector<std::byte>(bytes).data());
+    return absl::OkStatus();
+  }
+
+  absl::Status Lend(const pb::Message& header, std::span<const std::byte> payload,
+                    std::shared_ptr<const void>) override {
+    return Send(header, payload);
+  }
 
   absl::Status Receive(pb::Message& header) override {
     if (next_ == requests_.size()) return Lost("the end");

@@ -1,6 +1,7 @@
 #include "ps/shard_server.h"
 
 #include "base/console.h"
+#include "ps/float_wire.h"
 
 namespace halyard {
 namespace {
@@ -33,37 +34,38 @@ absl::Status ServeRequests(Shard& shard, Shard::Seat& seat) {
 // One replica's stream to one shard.
 class StreamSession {
  public:
-  StreamSession(Stream& stream, Shard& shard, Shard::Seat& seat) : stream_(stream), shard_(shard), seat_(seat) {}
+  StreamSession(Stream& stream, std::shared_ptr<Shard> shard, Shard::Seat& seat)
+      : stream_(stream), shard_(std::move(shard)), seat_(seat) {}
 
   absl::Status Serve(const proto::ShardRequest& request) {
     proto::ShardReply reply;
     switch (request.kind_case()) {
       case proto::ShardRequest::kStage:
-        return Stage(request.stage());
+        return Stage(request.stage(), request.narrow_end());
       case proto::ShardRequest::kStageParcel:
         return StageParcel(request.stage_parcel());
       case proto::ShardRequest::kLookup: {
         const proto::ShardRequest::Lookup& lookup = request.lookup();
         ASSIGN_OR_RETURN(const std::span<const float> rows,
-                         shard_.Lookup(seat_, lookup.buffer(), lookup.with_keys_ahead()));
-        reply.set_wants_keys_ahead(shard_.answer(seat_.replica()).wants_keys_ahead);
+                         shard_->Lookup(seat_, lookup.buffer(), lookup.with_keys_ahead()));
+        reply.set_wants_keys_ahead(shard_->answer(seat_.replica()).wants_keys_ahead);
         return rows.empty() ? stream_.Send(reply) : stream_.SendAll(reply, std::as_bytes(rows));
       }
       case proto::ShardRequest::kMark:
         RETURN_IF_ERROR(TakeNotes());
-        return shard_.Mark(seat_);
+        return shard_->Mark(seat_);
       case proto::ShardRequest::kConfirm:
         RETURN_IF_ERROR(TakeNotes());
         return stream_.Send(reply);
       case proto::ShardRequest::kMeasure: {
         RETURN_IF_ERROR(TakeNotes());
-        ASSIGN_OR_RETURN(const std::span<const double> squares, shard_.Measure(seat_));
+        ASSIGN_OR_RETURN(const std::span<const double> squares, shard_->Measure(seat_));
         return stream_.SendAll(reply, std::as_bytes(squares));
       }
       case proto::ShardRequest::kPull:
-        return Pull(request.pull());
+        return Pull(request.pull(), request.narrow_end());
       case proto::ShardRequest::kAdmit: {
-        ASSIGN_OR_RETURN(const int64_t batch, shard_.Admit(seat_, request.admit()));
+        ASSIGN_OR_RETURN(const int64_t batch, shard_->Admit(seat_, request.admit()));
         reply.set_batch(batch);
         return stream_.Send(reply);
       }
@@ -76,17 +78,17 @@ class StreamSession {
   // Only the first request that has a step's final notes carries them.
   absl::Status TakeNotes() {
     return stream_
-        .TakePayload({reinterpret_cast<std::byte*>(&seat_.notes()), static_cast<size_t>(NotesBytes(shard_.sharding()))})
+        .TakePayload(
+            {reinterpret_cast<std::byte*>(&seat_.notes()), static_cast<size_t>(NotesBytes(shard_->sharding()))})
         .status();
   }
 
-  absl::Status Stage(const proto::ShardRequest::Stage& stage) {
-    const Range rest = {stage.begin(), shard_.range().end};
-    if (stage.buffer() < 0 || stage.buffer() >= seat_.buffers() || !shard_.range().Contains(rest)) {
+  absl::Status Stage(const proto::ShardRequest::Stage& stage, int64_t narrow_end) {
+    const Range rest = {stage.begin(), shard_->range().end};
+    if (stage.buffer() < 0 || stage.buffer() >= seat_.buffers() || !shard_->range().Contains(rest)) {
       return Failure("received a gradient for another shard");
     }
-    const std::span room(seat_.gradients(stage.buffer()) + rest.begin, rest.size());
-    return stream_.TakePayload(std::as_writable_bytes(room)).status();
+    return wire_.Take(rest, narrow_end, seat_.gradients(stage.buffer()) + rest.begin).status();
   }
 
   absl::Status StageParcel(const proto::ShardRequest::Stage& stage) {
@@ -97,25 +99,27 @@ class StreamSession {
     return stream_.TakePayload(seat_.parcel(stage.buffer()).subspan(stage.begin())).status();
   }
 
-  absl::Status Pull(int64_t step) {
-    RETURN_IF_ERROR(shard_.WaitForStep(seat_, step));
+  absl::Status Pull(int64_t step, int64_t narrow_end) {
+    RETURN_IF_ERROR(shard_->WaitForStep(seat_, step));
     // The reply still shows that the step is applied.
-    if (shard_.range().size() == 0) return stream_.Send(proto::ShardReply());
-    // Sync variables cannot change before this replica's next mark, so they are sent from where they lie.
-    if (!shard_.sharding().async()) {
-      return stream_.SendAll(proto::ShardReply(),
-                             {shard_.segment().memory().data(), static_cast<size_t>(shard_.range().bytes())});
-    }
-    for (const Range piece : shard_.range().Pieces(kPayloadBytes / sizeof(float))) {
-      copy_.resize(piece.size());
-      RETURN_IF_ERROR(shard_.Read(0, piece, copy_.data()));
-      RETURN_IF_ERROR(stream_.Send(proto::ShardReply(), std::as_bytes(std::span(copy_))));
+    if (shard_->range().size() == 0) return stream_.Send(proto::ShardReply());
+    for (const Range piece : FloatWire::Pieces(shard_->range(), narrow_end)) {
+      if (shard_->sharding().async()) {
+        copy_.resize(std::max<size_t>(copy_.size(), piece.size()));
+        RETURN_IF_ERROR(shard_->Read(0, piece, copy_.data()));
+        RETURN_IF_ERROR(wire_.Send(proto::ShardReply(), piece, narrow_end, copy_.data(), nullptr));
+      } else {
+        // Sync variables cannot change before this replica's next mark, so they are sent from where they lie.
+        const float* values = shard_->segment().memory().data<float>() + (piece.begin - shard_->range().begin);
+        RETURN_IF_ERROR(wire_.Send(proto::ShardReply(), piece, narrow_end, values, shard_));
+      }
     }
     return absl::OkStatus();
   }
 
   Stream& stream_;
-  Shard& shard_;
+  FloatWire wire_{stream_};
+  const std::shared_ptr<Shard> shard_;
   Shard::Seat& seat_;
   std::vector<float> copy_;
 };
@@ -182,7 +186,7 @@ absl::Status ShardServer::ServeStream(Stream& stream) {
   ASSIGN_OR_RETURN(const std::shared_ptr<Shard> shard, Find(request.join().topology(), request.join().shard()));
   ASSIGN_OR_RETURN(const std::shared_ptr<Shard::Seat> seat, shard->Join(request.join(), nullptr));
   RETURN_IF_ERROR(stream.Send(proto::ShardReply()));
-  StreamSession session(stream, *shard, *seat);
+  StreamSession session(stream, shard, *seat);
   while (stream.Receive(request).ok()) RETURN_IF_ERROR(session.Serve(request));
   return absl::OkStatus();
 }

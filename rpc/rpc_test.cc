@@ -79,9 +79,11 @@ TEST(Stream, TellsAHandlersErrorFromALostPeer) {
 
 TEST(Stream, ASendToAPeerThatReadsNothingEndsWithTheStream) {
   const auto flood = [](Stream& stream) {
-    const std::vector<std::byte> payload(kPayloadBytes);
     absl::Status sent;
-    while (sent.ok()) sent = stream.Send(proto::Join(), payload);
+    while (sent.ok()) {
+      const auto payload = std::make_shared<std::vector<std::byte>>(kPayloadBytes);
+      sent = stream.Lend(proto::Join(), *payload, payload);
+    }
     return sent;
   };
   std::promise<absl::Status> served;

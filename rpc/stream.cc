@@ -76,16 +76,20 @@ std::string NumericHost(const Address& address) { return address.host == "localh
 // On the wire: the header's length in four bytes, the header, the payload.
 class FramedStream : public Stream {
  public:
-  absl::Status Send(const google::protobuf::Message& header, std::span<const std::byte> payload) override {
-    const uint32_t length = header.ByteSizeLong();
-    // The payload is copied: gRPC keeps the unsent part of a cancelled write until its call is destroyed, so a sender
-    // that waited to get its memory back would wait for ever.
-    const grpc::Slice frame(sizeof length + length + payload.size());
-    auto* start = const_cast<uint8_t*>(frame.begin());
-    std::memcpy(start, &length, sizeof length);
-    uint8_t* rest = header.SerializeWithCachedSizesToArray(start + sizeof length);
-    std::ranges::copy(payload, reinterpret_cast<std::byte*>(rest));
-    return Write(Bytes(&frame, 1)) ? absl::OkStatus() : Lost("the connection is closed");
+  absl::Status SendMade(const google::protobuf::Message& header, size_t payload_bytes,
+                        absl::FunctionRef<void(std::byte*)> make) override {
+    const grpc::Slice frame = Frame(header, payload_bytes);
+    make(reinterpret_cast<std::byte*>(const_cast<uint8_t*>(frame.end() - payload_bytes)));
+    return SendSlices({&frame, 1});
+  }
+
+  absl::Status Lend(const google::protobuf::Message& header, std::span<const std::byte> payload,
+                    std::shared_ptr<const void> owner) override {
+    using Owner = decltype(owner);
+    const auto release = [](void* held) { delete static_cast<Owner*>(held); };
+    const grpc::Slice slices[] = {Frame(header, 0), grpc::Slice(const_cast<std::byte*>(payload.data()), payload.size(),
+                                                                release, new Owner(std::move(owner)))};
+    return SendSlices(slices);
   }
 
   absl::Status Receive(google::protobuf::Message& header) override {
@@ -111,6 +115,19 @@ class FramedStream : public Stream {
  private:
   virtual bool Write(const Bytes& frame) = 0;
   virtual absl::Status Read(Bytes& frame) = 0;
+
+  static grpc::Slice Frame(const google::protobuf::Message& header, size_t room) {
+    const uint32_t length = header.ByteSizeLong();
+    grpc::Slice frame(sizeof length + length + room);
+    auto* start = const_cast<uint8_t*>(frame.begin());
+    std::memcpy(start, &length, sizeof length);
+    header.SerializeWithCachedSizesToArray(start + sizeof length);
+    return frame;
+  }
+
+  absl::Status SendSlices(std::span<const grpc::Slice> slices) {
+    return Write(Bytes(slices.data(), slices.size())) ? absl::OkStatus() : Lost("the connection is closed");
+  }
 
   bool Take(void* out, size_t count) {
     if (count > unread_) return false;
@@ -270,6 +287,10 @@ std::shared_ptr<grpc::ServerCredentials> ServerCredentials(const Credential& cre
 }
 
 }  // namespace
+
+absl::Status Stream::Send(const google::protobuf::Message& header, std::span<const std::byte> payload) {
+  return SendMade(header, payload.size(), [&](std::byte* to) { std::ranges::copy(payload, to); });
+}
 
 absl::Status Stream::SendAll(const google::protobuf::Message& header, std::span<const std::byte> bytes) {
   for (size_t at = 0; at < bytes.size(); at += kPayloadBytes) {

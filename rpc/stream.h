@@ -1,7 +1,8 @@
 // Two-way gRPC streams under mutual TLS. This is the only code that knows gRPC's interface.
 //
-// A frame is a protobuf header and a payload of raw bytes. The payload bypasses protobuf: it is copied once at each
-// end. A peer that stops answering pings breaks its streams within ten seconds.
+// A frame is a protobuf header and a payload of raw bytes. The payload bypasses protobuf: it is copied once as it is
+// taken, and once as it is sent unless it is lent. A peer that stops answering pings breaks its streams within ten
+// seconds.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -11,13 +12,14 @@
 #include <memory>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "job/cluster.h"
 #include "rpc/credential.h"
 
 namespace halyard {
 
 // Roles of different versions refuse each other. Raise it with any change to the messages that they exchange.
-inline constexpr int kProtocolVersion = 1;
+inline constexpr int kProtocolVersion = 2;
 
 inline constexpr char kAttachMethod[] = "/halyard.Chief/Attach";
 inline constexpr char kDataMethod[] = "/halyard.Chief/Data";
@@ -37,7 +39,16 @@ class Stream {
   virtual ~Stream() = default;
 
   // The payload may change again once this returns. On failure, Receive tells the cause.
-  virtual absl::Status Send(const google::protobuf::Message& header, std::span<const std::byte> payload = {}) = 0;
+  absl::Status Send(const google::protobuf::Message& header, std::span<const std::byte> payload = {});
+
+  // The same, with a payload that `make` writes straight into the frame.
+  virtual absl::Status SendMade(const google::protobuf::Message& header, size_t payload_bytes,
+                                absl::FunctionRef<void(std::byte*)> make) = 0;
+
+  // The same without a copy, so the payload must not change until the peer has it. gRPC keeps the unsent part of a
+  // cancelled write for as long as it likes, and `owner` with it.
+  virtual absl::Status Lend(const google::protobuf::Message& header, std::span<const std::byte> payload,
+                            std::shared_ptr<const void> owner) = 0;
 
   virtual absl::Status Receive(google::protobuf::Message& header) = 0;
 

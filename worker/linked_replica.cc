@@ -76,7 +76,7 @@ class LinkedReplica : public Replica {
             [this](int64_t first, std::vector<uint32_t>& rows) { feed_.RowsOfHeldOut(spec_.tests(), first, rows); });
       }
     }
-    RETURN_IF_ERROR(client_.Pull(step));
+    RETURN_IF_ERROR(client_.PullExactly(step));
     Score total(spec_.sharding().sums());
     for (int64_t first = examples.begin; first < examples.end; first += evaluation_rows_) {
       RETURN_IF_ERROR(CheckCancelled());

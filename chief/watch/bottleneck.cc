@@ -48,7 +48,8 @@ std::string AdviceOn(Cause cause, const StepProfile& profile) {
                                 : "to go faster, add workers, cores or a GPU";
     case kNetwork:
       return conditions.crosses_network
-                 ? "raise training.batch_size, or use faster links, more ps or fewer workers"
+                 ? "raise training.batch_size, try training.wire_precision=bfloat16, or use faster links, more ps or "
+                   "fewer workers"
                  : "here that is the hand-over between one machine's roles; raise training.batch_size";
     case kPs:
       if (conditions.has_tables) {

@@ -1,6 +1,6 @@
 #include "base/task_queue.h"
 #include "ps/client/link.h"
-#include "rpc/stream.h"
+#include "ps/float_wire.h"
 
 namespace halyard {
 namespace {
@@ -17,14 +17,15 @@ class GrpcLink : public Link {
   ~GrpcLink() override { stream_->Cancel(); }
 
   void Stage(int buffer, Range part) override {
-    const float* gradient =
-        end_.gradients.memory().data<float>(ReplicaSegmentMap(end_.sharding, end_.replica).buffer(buffer));
     Post([=, this] {
+      const int64_t narrow_end = end_.sharding.narrow_end();
       proto::ShardRequest request;
+      request.set_narrow_end(narrow_end);
       request.mutable_stage()->set_buffer(buffer);
-      for (const Range piece : part.Pieces(kPayloadBytes / sizeof(float))) {
+      for (const Range piece : FloatWire::Pieces(part, narrow_end)) {
         request.mutable_stage()->set_begin(piece.begin);
-        RETURN_IF_ERROR(Send(request, std::as_bytes(std::span(gradient + piece.begin, piece.size()))));
+        RETURN_IF_ERROR(
+            WithCause(wire_.Send(request, piece, narrow_end, end_.buffer(buffer) + piece.begin, end_.gradients)));
       }
       return absl::OkStatus();
     });
@@ -32,7 +33,7 @@ class GrpcLink : public Link {
 
   void StageParcel(int buffer, Range bytes) override {
     const std::byte* parcel =
-        end_.gradients.memory().data(ReplicaSegmentMap(end_.sharding, end_.replica).parcel(end_.shard, buffer));
+        end_.gradients->memory().data(ReplicaSegmentMap(end_.sharding, end_.replica).parcel(end_.shard, buffer));
     Post([=, this] {
       proto::ShardRequest request;
       request.mutable_stage_parcel()->set_buffer(buffer);
@@ -50,7 +51,9 @@ class GrpcLink : public Link {
       request.mutable_lookup()->set_buffer(buffer);
       request.mutable_lookup()->set_with_keys_ahead(with_keys_ahead);
       rows_.resize(std::max<size_t>(rows_.size(), floats));
-      return AskFor(request, std::span(rows_).first(floats));
+      RETURN_IF_ERROR(Send(request));
+      return floats == 0 ? stream_->Receive(reply_)
+                         : stream_->ReceiveAll(reply_, std::as_writable_bytes(std::span(rows_).first(floats)));
     });
   }
 
@@ -80,11 +83,18 @@ class GrpcLink : public Link {
     if (end_.sharding.async()) PostConfirm({});
   }
 
-  void Pull(int64_t step) override {
-    Post([=, this] {
+  void Pull(int64_t step, int64_t narrow_end) override {
+    Post([=, this]() -> absl::Status {
       proto::ShardRequest request;
       request.set_pull(step);
-      return AskFor(request, std::span(end_.variables.data<float>() + end_.range().begin, end_.range().size()));
+      request.set_narrow_end(narrow_end);
+      RETURN_IF_ERROR(Ask(request));
+      for (Range rest = end_.range(); rest.size() > 0;) {
+        ASSIGN_OR_RETURN(const int64_t count, wire_.Take(rest, narrow_end, end_.variables.data<float>() + rest.begin));
+        rest.begin += count;
+        if (rest.size() > 0) RETURN_IF_ERROR(stream_->Receive(reply_));
+      }
+      return absl::OkStatus();
     });
   }
 
@@ -131,20 +141,18 @@ class GrpcLink : public Link {
     });
   }
 
-  absl::Status Send(const proto::ShardRequest& request, Bytes payload = {}) {
-    absl::Status sent = stream_->Send(request, payload);
+  absl::Status WithCause(absl::Status sent) {
     if (!sent.ok()) RETURN_IF_ERROR(stream_->Receive(reply_));
     return sent;
+  }
+
+  absl::Status Send(const proto::ShardRequest& request, Bytes payload = {}) {
+    return WithCause(stream_->Send(request, payload));
   }
 
   absl::Status Ask(const proto::ShardRequest& request, Bytes payload = {}) {
     RETURN_IF_ERROR(Send(request, payload));
     return stream_->Receive(reply_);
-  }
-
-  absl::Status AskFor(const proto::ShardRequest& request, std::span<float> room) {
-    RETURN_IF_ERROR(Send(request));
-    return room.empty() ? stream_->Receive(reply_) : stream_->ReceiveAll(reply_, std::as_writable_bytes(room));
   }
 
   const LinkEnd end_;
@@ -153,6 +161,7 @@ class GrpcLink : public Link {
   bool confirmed_ = false;
   // The thread's, until `finished_` has caught up with `posted_`.
   absl::Status status_;
+  FloatWire wire_{*stream_};
   proto::ShardReply reply_;
   std::vector<float> rows_;
   Counter finished_;

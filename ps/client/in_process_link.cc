@@ -40,7 +40,7 @@ class InProcessLink : public MemoryLink {
 
 absl::StatusOr<std::unique_ptr<Link>> LinkInProcess(const LinkEnd& end, ShardServer& server) {
   ASSIGN_OR_RETURN(const std::shared_ptr<Shard> shard, server.Find(end.sharding.topology(), end.shard));
-  ASSIGN_OR_RETURN(auto seat, shard->Join(end.JoinRequest(), &end.gradients.descriptor()));
+  ASSIGN_OR_RETURN(auto seat, shard->Join(end.JoinRequest(), &end.gradients->descriptor()));
   auto link = std::make_unique<InProcessLink>(end, shard, std::move(seat));
   RETURN_IF_ERROR(link->Map(shard->segment().descriptor()));
   return link;

@@ -14,9 +14,9 @@ class Link {
  public:
   virtual ~Link() = default;
 
-  // Hands over a finished part of a gradient buffer. A shard that shares the replica's memory has it already.
-  virtual void Stage(int /*buffer*/, Range /*part*/) {}
-  // The same for some bytes of the parcel beside it.
+  // Hands over a finished part of a gradient buffer, which stays as it is until the step is applied.
+  virtual void Stage(int buffer, Range part) = 0;
+  // The same for some bytes of the parcel beside it. A shard that shares the replica's memory has them already.
   virtual void StageParcel(int /*buffer*/, Range /*bytes*/) {}
   // After the next Wait, the shard has all that was staged, and the replica's notes.
   virtual void Confirm() {}
@@ -35,8 +35,9 @@ class Link {
   // Async: after the next Wait, the update is applied.
   virtual void Mark() = 0;
 
-  // After the next Wait, the replica's variables hold the shard's, with at least `step` updates.
-  virtual void Pull(int64_t step) = 0;
+  // After the next Wait, the replica's variables hold the shard's, with at least `step` updates. Those before
+  // `narrow_end` are rounded to bfloat16.
+  virtual void Pull(int64_t step, int64_t narrow_end) = 0;
 
   virtual absl::Status Wait() = 0;
 
@@ -52,12 +53,15 @@ struct LinkEnd {
   const proto::Sharding& sharding;
   int shard;
   int replica;
-  const Segment& gradients;
+  std::shared_ptr<const Segment> gradients;
   Mapping& variables;
   const std::atomic<bool>& cancelled;
 
   Range range() const { return RangeOf(sharding.shards(shard)); }
-  const Notes& notes() const { return *gradients.memory().data<Notes>(ReplicaSegmentMap(sharding, replica).notes()); }
+  float* buffer(int index) const {
+    return gradients->memory().data<float>(ReplicaSegmentMap(sharding, replica).buffer(index));
+  }
+  const Notes& notes() const { return *gradients->memory().data<Notes>(ReplicaSegmentMap(sharding, replica).notes()); }
   proto::Join JoinRequest() const;
 };
 

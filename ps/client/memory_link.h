@@ -1,25 +1,34 @@
 #pragma once
 
-#include <cstring>
+#include <algorithm>
 #include <optional>
 
+#include "ps/bfloat16.h"
 #include "ps/client/link.h"
 
 namespace halyard {
 
 // The base of the transports that copy nothing in a sync step: the shard reads the replica's gradients, and the replica
-// the shard's variables, where they lie.
+// the shard's variables, where they lie. Under a narrow wire they round as gRPC would, so that results agree.
 class MemoryLink : public Link {
  public:
   explicit MemoryLink(const LinkEnd& end) : end_(end), map_(end.sharding, end.shard) {}
 
   absl::Status Map(const Descriptor& shard_segment) {
     ASSIGN_OR_RETURN(shard_memory_, Mapping::View(shard_segment, 0, map_.size()));
-    if (end_.sharding.async()) return absl::OkStatus();
+    if (Copies()) return absl::OkStatus();
     return end_.variables.Overlay(end_.range().begin * sizeof(float), shard_segment, end_.range().bytes());
   }
 
-  void Pull(int64_t step) override { pull_ = step; }
+  void Stage(int buffer, Range part) override {
+    float* gradient = end_.buffer(buffer) + part.begin;
+    RoundToBfloat16(std::span(gradient, part.Overlap({0, end_.sharding.narrow_end()}).size()), gradient);
+  }
+
+  void Pull(int64_t step, int64_t narrow_end) override {
+    pull_ = step;
+    rounded_ = end_.range().Overlap({0, narrow_end}).size();
+  }
 
   Found found() const override {
     return {shard_memory_.data<float>(map_.rows(end_.replica)), answer().wants_keys_ahead};
@@ -28,10 +37,11 @@ class MemoryLink : public Link {
   absl::Status Wait() override {
     if (!pull_) return absl::OkStatus();
     RETURN_IF_ERROR(Await(updates(), *std::exchange(pull_, std::nullopt)));
-    // Async variables change at any moment, and both passes of a step must see the same ones.
-    if (end_.sharding.async() && end_.range().size() > 0) {
-      std::memcpy(end_.variables.data<float>() + end_.range().begin, shard_memory_.data(), end_.range().bytes());
-    }
+    if (!Copies()) return absl::OkStatus();
+    const std::span shared(shard_memory_.data<const float>(), end_.range().size());
+    float* own = end_.variables.data<float>() + end_.range().begin;
+    RoundToBfloat16(shared.first(rounded_), own);
+    std::ranges::copy(shared.subspan(rounded_), own + rounded_);
     return absl::OkStatus();
   }
 
@@ -52,9 +62,13 @@ class MemoryLink : public Link {
   const LinkEnd end_;
 
  private:
+  // Async variables change at any moment, and both passes of a step must see the same ones.
+  bool Copies() const { return end_.sharding.async() || end_.sharding.narrow_end() > 0; }
+
   const ShardSegmentMap map_;
   Mapping shard_memory_;
   std::optional<int64_t> pull_;
+  int64_t rounded_ = 0;
 };
 
 }  // namespace halyard

@@ -42,7 +42,7 @@ absl::Status ParameterClient::Connect(const LinkContext& context, const Layout& 
     return Failure("received a malformed description of a replica");
   }
   squares_.resize(plan_->scales() > 0 ? plan_->pieces().size() + plan_->tables().size() : 0);
-  ASSIGN_OR_RETURN(gradients_, Segment::Create(ReplicaSegmentMap(sharding_, replica_).size()));
+  ASSIGN_OR_RETURN(*gradients_, Segment::Create(ReplicaSegmentMap(sharding_, replica_).size()));
   ASSIGN_OR_RETURN(variables_, Mapping::Allocate(Range{0, FlatFloats(sharding_)}.bytes()));
   staged_from_.assign(buffers(), variables.size());
   for (int shard = 0; shard < sharding_.shards_size(); ++shard) {
@@ -56,7 +56,7 @@ absl::Status ParameterClient::Connect(const LinkContext& context, const Layout& 
 }
 
 float* ParameterClient::gradients(int buffer) const {
-  return gradients_.memory().data<float>(ReplicaSegmentMap(sharding_, replica_).buffer(buffer));
+  return gradients_->memory().data<float>(ReplicaSegmentMap(sharding_, replica_).buffer(buffer));
 }
 
 absl::Status ParameterClient::Blame(int shard, absl::Status status) {
@@ -75,14 +75,16 @@ absl::Status ParameterClient::WaitForAll() {
   return cancelled_ ? Lost("the topology is closed") : absl::OkStatus();
 }
 
-absl::Status ParameterClient::Pull(int64_t step) {
-  if (!sharding_.async() && std::exchange(pulled_step_, step) == step) return absl::OkStatus();
-  for (const auto& link : links_) link->Pull(step);
+absl::Status ParameterClient::Pull(int64_t step, int64_t narrow_end) {
+  if (!sharding_.async() && std::exchange(pulled_, {step, narrow_end}) == std::pair(step, narrow_end)) {
+    return absl::OkStatus();
+  }
+  for (const auto& link : links_) link->Pull(step, narrow_end);
   return WaitForAll();
 }
 
 std::byte* ParameterClient::parcel(int shard, int buffer) const {
-  return gradients_.memory().data(ReplicaSegmentMap(sharding_, replica_).parcel(shard, buffer));
+  return gradients_->memory().data(ReplicaSegmentMap(sharding_, replica_).parcel(shard, buffer));
 }
 
 void ParameterClient::StageKeys(int shard, int buffer, const RowBatch& batch, int64_t at) {

@@ -52,14 +52,16 @@ class ParameterClient {
 
   // The memory behind the flat gradients, for a device to pin.
   std::span<const std::byte> gradients_memory() const {
-    return {gradients_.memory().data(), static_cast<size_t>(ReplicaSegmentMap(sharding_, replica_).flat_end())};
+    return {gradients_->memory().data(), static_cast<size_t>(ReplicaSegmentMap(sharding_, replica_).flat_end())};
   }
 
   // The next batch before `end`, or kNoBatch. It may wait for other replicas, to bound staleness.
   absl::StatusOr<int64_t> Admit(int64_t end);
 
   // Waits until every shard has applied at least `step` updates.
-  absl::Status Pull(int64_t step);
+  absl::Status Pull(int64_t step) { return Pull(step, sharding_.narrow_end()); }
+  // The same without the wire's rounding, so that an evaluation scores what a checkpoint holds.
+  absl::Status PullExactly(int64_t step) { return Pull(step, 0); }
 
   // Gets a slot's rows, in one request to each shard, and returns where each shard's lie until the next call. Unless
   // `ahead` is null, the shards start to bring its rows into memory.
@@ -87,9 +89,10 @@ class ParameterClient {
 
  private:
   absl::StatusOr<std::unique_ptr<Link>> OpenLink(int shard, const LinkContext& context);
+  absl::Status Pull(int64_t step, int64_t narrow_end);
   absl::Status WaitForAll();
   absl::Status Blame(int shard, absl::Status status);
-  Notes& notes() const { return *gradients_.memory().data<Notes>(ReplicaSegmentMap(sharding_, replica_).notes()); }
+  Notes& notes() const { return *gradients_->memory().data<Notes>(ReplicaSegmentMap(sharding_, replica_).notes()); }
   std::byte* parcel(int shard, int buffer) const;
   void StageKeys(int shard, int buffer, const RowBatch& batch, int64_t at);
   absl::Status MeasureOwn(std::span<double> bins);
@@ -98,7 +101,7 @@ class ParameterClient {
 
   const proto::Sharding sharding_;
   const int replica_;
-  Segment gradients_;
+  const std::shared_ptr<Segment> gradients_ = std::make_shared<Segment>();
   Mapping variables_;
   std::optional<UpdatePlan> plan_;
   // Of each piece, and then of each table.
@@ -110,8 +113,8 @@ class ParameterClient {
   std::optional<int> failed_shard_;
   // For each buffer, where its staged part begins.
   std::vector<int64_t> staged_from_;
-  // Sync: the step whose variables the replica has.
-  int64_t pulled_step_ = -1;
+  // Sync: the step whose variables the replica has, and how many of them are rounded.
+  std::pair<int64_t, int64_t> pulled_ = {-1, 0};
   std::atomic<bool> cancelled_ = false;
   // Guards the list against Cancel while it grows.
   std::mutex links_mutex_;

@@ -43,7 +43,7 @@ class SharedMemoryLink : public MemoryLink {
   }
 
  private:
-  Request& request() const { return *end_.gradients.memory().data<Request>(ReplicaSegmentMap::request(end_.shard)); }
+  Request& request() const { return *end_.gradients->memory().data<Request>(ReplicaSegmentMap::request(end_.shard)); }
 
   void Post(Request::Kind kind) {
     awaits_answer_ = kind != Request::Kind::kMark || end_.sharding.async();
@@ -62,7 +62,7 @@ absl::StatusOr<std::unique_ptr<Link>> LinkBySharedMemory(const LinkEnd& end) {
   proto::LocalRequest request;
   *request.mutable_join() = end.JoinRequest();
   ASSIGN_OR_RETURN(const Descriptor segment, AskLocally(end.sharding.shards(end.shard).host().incarnation(), request,
-                                                        &end.gradients.descriptor()));
+                                                        &end.gradients->descriptor()));
   auto link = std::make_unique<SharedMemoryLink>(end);
   RETURN_IF_ERROR(link->Map(segment));
   return link;

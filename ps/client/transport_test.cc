@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "base/testing.h"
+#include "ps/bfloat16.h"
 #include "ps/client/in_process_link.h"
 #include "ps/client/parameter_client.h"
 #include "rpc/local_socket.h"
@@ -42,6 +43,7 @@ class Transport : public testing::TestWithParam<proto::Cluster::Transport> {
     sharding_.set_slots(slots);
     sharding_.set_sums(1);
     sharding_.set_scales(ScalesFor(optimizer_, layout_));
+    sharding_.set_narrow_end(narrow_end_);
     sharding_.set_async(max_staleness.has_value());
     for (const Range range : Layout(spec.variables()).Partition(shards, 1)) {
       proto::Sharding::Shard& shard = *sharding_.add_shards();
@@ -68,6 +70,7 @@ class Transport : public testing::TestWithParam<proto::Cluster::Transport> {
     }
   }
 
+  int64_t narrow_end_ = 0;
   Layout layout_;
   proto::Optimizer optimizer_;
   ShardServer shards_;
@@ -114,6 +117,48 @@ TEST_P(Transport, SyncStepsSumSlotsInOrderOnAnyTopology) {
     });
     EXPECT_THAT(shards_.Find(sharding_.topology(), 0).value()->TakeTally().score(),
                 testing::ElementsAre(kSteps * replicas));
+  }
+}
+
+float Rounded(float value) {
+  RoundToBfloat16({&value, 1}, &value);
+  return value;
+}
+
+TEST(Bfloat16, RoundsToTheNearestEvenAndKeepsNan) {
+  EXPECT_EQ(Rounded(1 + 0x1p-8F), 1);
+  EXPECT_EQ(Rounded(1 + 0x1.01p-8F), 1 + 0x1p-7F);
+  EXPECT_EQ(Rounded(-1 - 0x3p-8F), -1 - 0x1p-6F);
+  EXPECT_TRUE(std::isnan(Rounded(std::bit_cast<float>(0xffffffff))));
+  EXPECT_TRUE(std::isnan(Rounded(std::bit_cast<float>(0x7f800001))));
+}
+
+TEST_P(Transport, ANarrowWireRoundsOnlyWhatTravelsAndOnlyUpToItsEnd) {
+  constexpr int kSize = 40 * kBlockFloats;
+  constexpr int kSteps = 3;
+  narrow_end_ = 37 * kBlockFloats + 64;
+  const auto carried = [&](int i, float value) { return i < narrow_end_ ? Rounded(value) : value; };
+  std::vector<float> expected(kSize);
+  for (int step = 0; step < kSteps; ++step) {
+    for (int i = 0; i < kSize; ++i) {
+      const float pulled = carried(i, expected[i]);
+      expected[i] -= carried(i, Gradient(step, 0, i, pulled)) + carried(i, Gradient(step, 1, i, pulled));
+    }
+  }
+  for (const int shards : {1, 2}) {
+    StandUp(kSize, shards, 2, 2);
+    OnEachReplica([&](ParameterClient& client) {
+      for (int step = 0; step < kSteps; ++step) {
+        // As an evaluation between two steps does.
+        ASSERT_OK(client.PullExactly(step));
+        ASSERT_OK(client.Pull(step));
+        for (int i = 0; i < kSize; ++i)
+          client.gradients(0)[i] = Gradient(step, client.replica(), i, client.variables()[i]);
+        ASSERT_OK(client.Commit(step, 1, {{1}}));
+      }
+      ASSERT_OK(client.PullExactly(kSteps));
+      EXPECT_TRUE(std::equal(expected.begin(), expected.end(), client.variables()));
+    });
   }
 }
 

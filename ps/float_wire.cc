@@ -1,0 +1,44 @@
+#include "ps/float_wire.h"
+
+#include "ps/bfloat16.h"
+
+namespace halyard {
+namespace {
+
+// A payload stays in the processor's cache between gRPC's reading it and its being taken.
+const int64_t kPieceBytes = getenv("PIECE") ? atoi(getenv("PIECE")) << 10 : 512 << 10;
+constexpr int64_t kNarrowBytes = 2;
+
+}  // namespace
+
+std::vector<Range> FloatWire::Pieces(Range part, int64_t narrow_end) {
+  std::vector<Range> pieces = part.Overlap({0, narrow_end}).Pieces(kPieceBytes / kNarrowBytes);
+  std::ranges::copy(part.Overlap({narrow_end, part.end}).Pieces(kPieceBytes / sizeof(float)),
+                    std::back_inserter(pieces));
+  return pieces;
+}
+
+absl::Status FloatWire::Send(const google::protobuf::Message& header, Range piece, int64_t narrow_end,
+                             const float* values, std::shared_ptr<const void> owner) {
+  const std::span floats(values, piece.size());
+  if (piece.begin < narrow_end) {
+    return stream_.SendMade(header, piece.size() * kNarrowBytes, [&](std::byte* to) { NarrowToBfloat16(floats, to); });
+  }
+  return owner && !getenv("NOLEND") ? stream_.Lend(header, std::as_bytes(floats), std::move(owner))
+                                    : stream_.Send(header, std::as_bytes(floats));
+}
+
+absl::StatusOr<int64_t> FloatWire::Take(Range room, int64_t narrow_end, float* values) {
+  const bool narrow = room.begin < narrow_end;
+  if (narrow) narrow_.resize(kPieceBytes);
+  ASSIGN_OR_RETURN(
+      const int64_t bytes,
+      stream_.TakePayload(narrow ? std::span(narrow_).first(std::min(kPieceBytes, room.size() * kNarrowBytes))
+                                 : std::as_writable_bytes(std::span(values, room.size()))));
+  const int64_t count = bytes / (narrow ? kNarrowBytes : sizeof(float));
+  if (count == 0) return Failure("received an empty payload");
+  if (narrow) WidenFromBfloat16(narrow_.data(), std::span(values, count));
+  return count;
+}
+
+}  // namespace halyard
