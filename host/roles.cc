@@ -12,6 +12,7 @@
 #include "host/joining.h"
 #include "host/leading.h"
 #include "host/watch_flags.h"
+#include "rpc/stream.h"
 
 namespace halyard {
 namespace {
@@ -90,6 +91,7 @@ absl::StatusOr<Setting> SettingFrom(const Arguments& arguments) {
   if (wait && *wait <= 0) return BadInput("--wait_seconds must be more than 0");
   if (wait) cluster.set_wait_seconds(std::min(*wait, 10'000'000));
   setting.wait_seconds = cluster.wait_seconds();
+  ExpectPeers(cluster.dynamic() ? INT_MAX : ProcessesOf(cluster).size());
   if (!ProcessesOf(cluster).empty() || cluster.dynamic() || (setting.task && setting.task->role == Role::kEvaluator)) {
     setting.cluster = std::move(cluster);
   } else if (const std::optional<Member> task = std::exchange(setting.task, {});
@@ -175,6 +177,7 @@ absl::Status RunListedRank(int rank, std::optional<int> ranks, const Arguments& 
 }
 
 absl::Status RunRank(const Rank& rank, const Arguments& arguments, const Setting& setting) {
+  ExpectPeers(rank.count);
   ASSIGN_OR_RETURN(const Address chief, AgreeOnChief(rank, setting.wait_seconds));
   if (rank.index > 0) return JoinAsRank(rank, chief, setting.security, setting.wait_seconds);
   ASSIGN_OR_RETURN(ChiefOptions options, ChiefOptionsFrom(arguments, setting));

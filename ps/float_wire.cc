@@ -6,7 +6,7 @@ namespace halyard {
 namespace {
 
 // A payload stays in the processor's cache between gRPC's reading it and its being taken.
-const int64_t kPieceBytes = getenv("PIECE") ? atoi(getenv("PIECE")) << 10 : 512 << 10;
+constexpr int64_t kPieceBytes = 512 << 10;
 constexpr int64_t kNarrowBytes = 2;
 
 }  // namespace
@@ -24,8 +24,8 @@ absl::Status FloatWire::Send(const google::protobuf::Message& header, Range piec
   if (piece.begin < narrow_end) {
     return stream_.SendMade(header, piece.size() * kNarrowBytes, [&](std::byte* to) { NarrowToBfloat16(floats, to); });
   }
-  return owner && !getenv("NOLEND") ? stream_.Lend(header, std::as_bytes(floats), std::move(owner))
-                                    : stream_.Send(header, std::as_bytes(floats));
+  return owner ? stream_.Lend(header, std::as_bytes(floats), std::move(owner))
+               : stream_.Send(header, std::as_bytes(floats));
 }
 
 absl::StatusOr<int64_t> FloatWire::Take(Range room, int64_t narrow_end, float* values) {

@@ -49,7 +49,12 @@ class StreamSession {
         ASSIGN_OR_RETURN(const std::span<const float> rows,
                          shard_->Lookup(seat_, lookup.buffer(), lookup.with_keys_ahead()));
         reply.set_wants_keys_ahead(shard_->answer(seat_.replica()).wants_keys_ahead);
-        return rows.empty() ? stream_.Send(reply) : stream_.SendAll(reply, std::as_bytes(rows));
+        if (rows.empty()) return stream_.Send(reply);
+        // They stay as they are until this replica's next lookup.
+        for (const Range piece : FloatWire::Pieces({0, std::ssize(rows)}, /*narrow_end=*/0)) {
+          RETURN_IF_ERROR(wire_.Send(reply, piece, /*narrow_end=*/0, &rows[piece.begin], shard_));
+        }
+        return absl::OkStatus();
       }
       case proto::ShardRequest::kMark:
         RETURN_IF_ERROR(TakeNotes());

@@ -19,6 +19,7 @@
 #include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "base/clock.h"
+#include "base/heap.h"
 #include "rpc/health.h"
 #include "rpc/health_check.pb.h"
 
@@ -52,7 +53,10 @@ constexpr std::pair<const char*, int> kSettings[] = {
 // Each stream has a thread.
 constexpr int kMostStreams = 16384;
 
+constexpr char kPollVariable[] = "GRPC_POLL_STRATEGY";
+
 std::atomic<int64_t> failed_handshakes = 0;
+std::atomic<bool> many_peers = false;
 
 // Failures reach the user once, as statuses; GRPC_VERBOSITY brings gRPC's own log back. A server hears of a failed
 // handshake in no other way than through this log.
@@ -66,7 +70,15 @@ void SetUpGrpc() {
     }
     // Debian's Abseil keeps a graph of every lock's order by default, under one global lock.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    // gRPC reads into memory from malloc.
+    KeepFreedMemory(32 << 20);
+    // With epoll one thread waits for all and wakes the others, and with poll each waits for its own socket. But a
+    // server's listener then looks at every connection whenever it wakes. The programs that a role starts inherit
+    // nothing.
+    const bool chooses = !many_peers && std::getenv(kPollVariable) == nullptr;
+    if (chooses) setenv(kPollVariable, "poll", /*replace=*/0);
     grpc_init();  // Never undone, which spares each stream's end a shutdown of the library.
+    if (chooses) unsetenv(kPollVariable);
   });
 }
 
@@ -289,7 +301,8 @@ std::shared_ptr<grpc::ServerCredentials> ServerCredentials(const Credential& cre
 }  // namespace
 
 absl::Status Stream::Send(const google::protobuf::Message& header, std::span<const std::byte> payload) {
-  return SendMade(header, payload.size(), [&](std::byte* to) { std::ranges::copy(payload, to); });
+  // Under GCC 12, std::ranges::copy would go byte by byte.
+  return SendMade(header, payload.size(), [&](std::byte* to) { std::copy(payload.begin(), payload.end(), to); });
 }
 
 absl::Status Stream::SendAll(const google::protobuf::Message& header, std::span<const std::byte> bytes) {
@@ -321,6 +334,8 @@ std::unique_ptr<Stream> Stream::Dial(const Address& address, const Credential& c
   const std::string target = absl::StrCat("dns:///", NumericHost(address), ":", address.port);
   return std::make_unique<ClientStream>(grpc::CreateCustomChannel(target, credentials, arguments), method);
 }
+
+void ExpectPeers(int count) { many_peers = count > 128; }
 
 int64_t FailedHandshakes() { return failed_handshakes; }
 

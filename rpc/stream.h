@@ -77,6 +77,9 @@ class StreamServer {
   virtual int port() const = 0;
 };
 
+// Says how many processes may connect to this one, which decides how it waits for them. Call it before any stream.
+void ExpectPeers(int count);
+
 // How many of this process's connections have failed because the two ends' credentials differ.
 int64_t FailedHandshakes();
 

@@ -39,7 +39,7 @@ class GrpcLink : public Link {
       request.mutable_stage_parcel()->set_buffer(buffer);
       for (const Range piece : bytes.Pieces(kPayloadBytes)) {
         request.mutable_stage_parcel()->set_begin(piece.begin);
-        RETURN_IF_ERROR(Send(request, Bytes(parcel + piece.begin, piece.size())));
+        RETURN_IF_ERROR(WithCause(stream_->Lend(request, Bytes(parcel + piece.begin, piece.size()), end_.gradients)));
       }
       return absl::OkStatus();
     });

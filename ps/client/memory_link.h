@@ -41,7 +41,7 @@ class MemoryLink : public Link {
     const std::span shared(shard_memory_.data<const float>(), end_.range().size());
     float* own = end_.variables.data<float>() + end_.range().begin;
     RoundToBfloat16(shared.first(rounded_), own);
-    std::ranges::copy(shared.subspan(rounded_), own + rounded_);
+    std::copy(shared.begin() + rounded_, shared.end(), own + rounded_);
     return absl::OkStatus();
   }
 

@@ -35,7 +35,8 @@ void RowBatch::Set(int table, int width, std::span<const Key> ids) {
 int64_t RowBatch::WriteList(int shard, std::byte* out) const {
   const List& list = lists_[shard];
   uint32_t* keys = std::ranges::copy(list.counts, reinterpret_cast<uint32_t*>(out)).out;
-  return reinterpret_cast<std::byte*>(std::ranges::copy(list.keys, reinterpret_cast<Key*>(keys)).out) - out;
+  return reinterpret_cast<std::byte*>(std::copy(list.keys.begin(), list.keys.end(), reinterpret_cast<Key*>(keys))) -
+         out;
 }
 
 }  // namespace halyard

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "base/heap.h"
 #include "base/random.h"
 #include "nn/external_model.h"
 #include "optim/optimizer.h"
@@ -12,7 +13,10 @@
 
 namespace halyard {
 
-Session::Session(Descriptor line) : line_(std::move(line)), listener_([this] { Listen(); }) {}
+Session::Session(Descriptor line) : line_(std::move(line)), listener_([this] { Listen(); }) {
+  // The program frees all of a step's activations, and asks for them again.
+  KeepFreedMemory(INT_MAX);
+}
 
 void Session::Listen() {
   for (proto::ProgramOrder order; line_.Receive(order);) {
