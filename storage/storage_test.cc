@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "base/json.h"
+#include "base/portable.h"
 #include "base/testing.h"
 #include "storage/checkpoint_store.h"
 #include "storage/safetensors.h"
@@ -106,6 +107,37 @@ TEST(Safetensors, HasTheHeaderAndThenTheValuesWithNoGaps) {
   float values[8];
   std::memcpy(values, &file[8 + length], sizeof values);
   EXPECT_THAT(values, testing::ElementsAre(0, 2, 4, 6, 8, 10, 128, 130));
+}
+
+// Writes only each row's first value, which is the row's number.
+class LargeMatrix : public Weights {
+ public:
+  static constexpr int64_t kWidth = 60'000;
+  static constexpr int64_t kRows = kMaxElements / kWidth + 100;
+
+  std::vector<std::string> Names() const override { return {"matrix"}; }
+  bool IsTable(const std::string&) const override { return false; }
+  Shape ShapeOf(const std::string&) const override { return {kRows, kWidth}; }
+  absl::Status ReadRows(const std::string&, const RowVisitor&) const override { return Failure("it is no table"); }
+  absl::Status Read(const std::string&, Range indices, float* values) const override {
+    EXPECT_EQ(indices, (Range{read, std::min(read + kPieceFloats, kRows * kWidth)}));
+    for (int64_t row = DivideUp(read, kWidth); row * kWidth < indices.end; ++row) values[row * kWidth - read] = row;
+    read = indices.end;
+    return absl::OkStatus();
+  }
+
+  mutable int64_t read = 0;
+};
+
+TEST(Weights, AMatrixLargerThanAnyFlatVariableGivesAllOfItsRows) {
+  uint64_t rows = 0;
+  ASSERT_OK(LargeMatrix().ReadMatrixRows("matrix", [&](const Key& key, std::span<const float> values) {
+    EXPECT_EQ(key.id(), rows);
+    EXPECT_EQ(values[0], rows++);
+    EXPECT_EQ(values.size(), LargeMatrix::kWidth);
+    return absl::OkStatus();
+  }));
+  EXPECT_EQ(rows, LargeMatrix::kRows);
 }
 
 }  // namespace

@@ -51,18 +51,21 @@ class CheckpointWeights : public Weights {
 
 absl::Status Weights::ReadMatrixRows(const std::string& name, const RowVisitor& visit) const {
   const Shape shape = ShapeOf(name);
-  const size_t width = shape.back();
-  // A piece may end within a row.
-  std::vector<float> values;
-  int64_t number = 0;
-  for (const Range piece : Range{0, ElementCount(shape)}.Pieces(kPieceFloats)) {
-    values.resize(values.size() + piece.size());
-    RETURN_IF_ERROR(Read(name, piece, &values[values.size() - piece.size()]));
-    size_t used = 0;
-    for (; used + width <= values.size(); used += width, ++number) {
-      RETURN_IF_ERROR(visit(Key::OfUnsigned(0, number), std::span(values).subspan(used, width)));
+  const int64_t width = shape.back();
+  // A piece may end within a row, whose start is then held over.
+  std::vector<float> values(width + kPieceFloats);
+  int64_t held = 0;
+  Range piece;
+  for (int64_t number = 0; number < shape[0];) {
+    // Counted in rows, since the matrix may have more values than ElementCount can tell.
+    const int64_t unread = std::min(shape[0] - number, kPieceFloats) * width - held;
+    piece = {piece.end, piece.end + std::min(unread, kPieceFloats)};
+    RETURN_IF_ERROR(Read(name, piece, &values[held]));
+    const float* row = values.data();
+    for (held += piece.size(); held >= width; held -= width, row += width) {
+      RETURN_IF_ERROR(visit(Key::OfUnsigned(0, number++), std::span(row, width)));
     }
-    values.erase(values.begin(), values.begin() + used);
+    std::memmove(values.data(), row, held * sizeof(float));
   }
   return absl::OkStatus();
 }
