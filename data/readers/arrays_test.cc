@@ -141,5 +141,24 @@ TEST_F(Arrays, CifarPlanesBecomePixels) {
   EXPECT_REFUSED(Cifar("\x80\x02}q"), "a Python pickle");
 }
 
+TEST_F(Arrays, AWholeNumberIsOneCategoryWhateverItsType) {
+  const auto categories = [&](const std::string& features) {
+    return RowsOf(
+        Npy(features, R"(, "inputs": [{"categorical": {"columns": ["features"], "vocabulary": ["0", "100000"]}}])")
+            .value()
+            .train);
+  };
+  const Rows expected = {{2, 7}, {1, 1}};
+  EXPECT_EQ(categories(NpyHeader("<i4", "(2,)") + Raw<int32_t>({100'000, 0})), expected);
+  EXPECT_EQ(categories(NpyHeader("<f4", "(2,)") + Raw<float>({100'000, -0.0F})), expected);
+  EXPECT_EQ(categories(NpyHeader("<f8", "(2,)") + Raw<double>({100'000, -0.0})), expected);
+}
+
+TEST_F(Arrays, NansOfEitherSignAreOneCategory) {
+  const auto loaded = Npy(NpyHeader("<f4", "(2,)") + Raw<float>({NAN, -NAN}),
+                          R"(, "inputs": [{"categorical": {"columns": ["features"]}}])");
+  EXPECT_EQ(RowsOf(loaded.value().train), (Rows{{1, 7}, {1, 1}}));
+}
+
 }  // namespace
 }  // namespace halyard
