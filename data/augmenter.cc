@@ -12,7 +12,10 @@ namespace {
 
 enum Draw : uint64_t { kScale, kTop, kLeft, kMirror, kUpend };
 
-bool IsImage(const Input& input) { return input.id_count == 0 && (input.shape.size() == 2 || input.shape.size() == 3); }
+bool IsImage(const Input& input) {
+  const bool holds_ids = input.id_count > 0 || input.type == ElementType::kKey;
+  return !holds_ids && (input.shape.size() == 2 || input.shape.size() == 3);
+}
 
 // Where along an axis the source's first pixel lands. The source, padded, covers the output or lies wholly inside it.
 int64_t DrawShift(uint64_t bits, int64_t source, int64_t output, int64_t padding) {

@@ -142,5 +142,11 @@ TEST(Augmentation, NeedsOneImage) {
   EXPECT_REFUSED(Augmenter::Create(spec, two), "could leave nothing");
 }
 
+TEST(Augmentation, ListsOfIdsAreNoImage) {
+  const Input lists = {"tags", {2, 5}, ElementType::kKey};
+  EXPECT_REFUSED(Augmenter::Create({}, {.inputs = {lists}}), "needs an input of shape");
+  EXPECT_OK(Augmenter::Create({}, {.inputs = {lists, {"photo", {2, 2}}}}));
+}
+
 }  // namespace
 }  // namespace halyard
