@@ -14,13 +14,11 @@ absl::Status Feed::Open(DataCache& cache) {
   RETURN_IF_ERROR(cache.Load(spec_, stop_.get_token()));
   rows_.resize(std::max<int64_t>(slot_rows(), evaluation_rows_));
   const proto::Data& data = spec_.job().data();
-  const proto::JobDataInfo& sets = spec_.data();
   ExampleOrder::Options order = {.shuffle = false, .seed = spec_.job().training().seed()};
   if (data.has_shuffle_window_bytes()) order.window_bytes = data.shuffle_window_bytes();
-  if (sets.has_validation()) validation_.emplace(cache.Find(sets.validation().fingerprint()), order);
-  if (sets.has_test()) test_.emplace(cache.Find(sets.test().fingerprint()), order);
+  if (held_out().has_fingerprint()) held_out_.emplace(cache.Find(held_out().fingerprint()), order);
   order.shuffle = data.shuffle();
-  train_.emplace(cache.Find(sets.train().fingerprint()), order);
+  train_.emplace(cache.Find(spec_.data().train().fingerprint()), order);
   originals_ = train_->dataset().examples();
   if (!data.has_augment()) return absl::OkStatus();
   ASSIGN_OR_RETURN(augmenter_, Augmenter::Create(data.augment(), originals_));
@@ -40,12 +38,7 @@ Examples Feed::TrainingExamples() const {
   return staged;
 }
 
-Examples Feed::HeldOutExamples(bool test) const {
-  const std::optional<Pager>& set = test ? test_ : validation_;
-  return set ? set->dataset().examples() : Examples();
-}
-
-absl::StatusOr<Batch> Feed::Slot(int64_t step, int slot) {
+Batch Feed::Slot(int64_t step, int slot) {
   const Stretch whole = schedule_.BatchAt(step);
   const Stretch part = whole.Part(slot, slots_per_step_);
   train_->Rows(part, rows_.data());
@@ -56,9 +49,9 @@ absl::StatusOr<Batch> Feed::Slot(int64_t step, int slot) {
                .first_position = part.first};
 }
 
-absl::StatusOr<Batch> Feed::HeldOutBatch(bool test, int64_t first, int64_t end) {
+Batch Feed::HeldOutBatch(int64_t first, int64_t end) {
   const int64_t count = std::min(evaluation_rows_, end - first);
-  (test ? test_ : validation_)->Rows({.first = first, .count = count}, rows_.data());
+  held_out_->Rows({.first = first, .count = count}, rows_.data());
   return Batch{.examples = std::span(rows_).first(count)};
 }
 
@@ -68,10 +61,9 @@ void Feed::RowsOfSlot(int64_t step, int slot, std::vector<uint32_t>& rows) const
   train_->order().Rows(part, rows.data());
 }
 
-void Feed::RowsOfHeldOut(bool test, int64_t first, std::vector<uint32_t>& rows) const {
-  const Pager& set = *(test ? test_ : validation_);
-  rows.resize(std::clamp<int64_t>(set.dataset().info().examples() - first, 0, evaluation_rows_));
-  if (!rows.empty()) set.order().Rows({.first = first, .count = std::ssize(rows)}, rows.data());
+void Feed::RowsOfHeldOut(int64_t first, std::vector<uint32_t>& rows) const {
+  rows.resize(std::clamp<int64_t>(held_out().examples() - first, 0, evaluation_rows_));
+  if (!rows.empty()) held_out_->order().Rows({.first = first, .count = std::ssize(rows)}, rows.data());
 }
 
 void Feed::Augment(const Stretch& part) {

@@ -53,7 +53,7 @@ class LinkedReplica : public Replica {
   }
 
   absl::Status RunSlot(int64_t step, int slot, int buffer, Score& score) {
-    ASSIGN_OR_RETURN(const Batch batch, feed_.Slot(step, slot));
+    const Batch batch = feed_.Slot(step, slot);
     // Async replicas take batches about in turn, so each batch is fetched ahead by the one before it in its turn.
     const int64_t later = step + (spec_.sharding().async() ? spec_.sharding().replicas() : 1);
     if (training_source_)
@@ -69,18 +69,18 @@ class LinkedReplica : public Replica {
   absl::StatusOr<Score> ScoreExamples(int64_t step, Range examples) override {
     if (!evaluation_) {
       ASSIGN_OR_RETURN(const Model model, EvaluationModel());
-      ASSIGN_OR_RETURN(evaluation_, device_->Compile(model.graph, HeldOutExamples()));
+      ASSIGN_OR_RETURN(evaluation_, device_->Compile(model.graph, feed_.HeldOutExamples()));
       if (training_source_) {
         evaluation_source_.emplace(
-            client_, model, HeldOutExamples(),
-            [this](int64_t first, std::vector<uint32_t>& rows) { feed_.RowsOfHeldOut(spec_.tests(), first, rows); });
+            client_, model, feed_.HeldOutExamples(),
+            [this](int64_t first, std::vector<uint32_t>& rows) { feed_.RowsOfHeldOut(first, rows); });
       }
     }
     RETURN_IF_ERROR(client_.PullExactly(step));
     Score total(spec_.sharding().sums());
     for (int64_t first = examples.begin; first < examples.end; first += evaluation_rows_) {
       RETURN_IF_ERROR(CheckCancelled());
-      ASSIGN_OR_RETURN(const Batch batch, HeldOutBatch(first, examples.end));
+      const Batch batch = feed_.HeldOutBatch(first, examples.end);
       if (evaluation_source_) RETURN_IF_ERROR(evaluation_source_->Lookup(0, first, first + evaluation_rows_));
       RETURN_IF_ERROR(evaluation_->Run(batch, client_.variables(), nullptr, [](int64_t) {}, total));
     }

@@ -92,7 +92,7 @@ absl::StatusOr<Score> Replica::Train(const proto::Command::Train& lease) {
 }
 
 absl::StatusOr<Score> Replica::Evaluate(const proto::Command::Evaluate& part) {
-  if (part.begin() == part.end() || !Range{0, held_out().examples()}.Contains({part.begin(), part.end()})) {
+  if (part.begin() == part.end() || !Range{0, feed_.held_out().examples()}.Contains({part.begin(), part.end()})) {
     return Failure("asked to evaluate examples that do not exist");
   }
   return ScoreExamples(part.step(), {part.begin(), part.end()});
@@ -103,12 +103,8 @@ void Replica::Cancel() {
   feed_.Cancel();
 }
 
-const proto::DatasetInfo& Replica::held_out() const {
-  return spec_.tests() ? spec_.data().test() : spec_.data().validation();
-}
-
 absl::StatusOr<Model> Replica::EvaluationModel() const {
-  return BuildModel(spec_.job().model(), HeldOutExamples(), evaluation_rows_, Pass::kEvaluation);
+  return BuildModel(spec_.job().model(), feed_.HeldOutExamples(), evaluation_rows_, Pass::kEvaluation);
 }
 
 absl::Status Replica::CheckStep(int64_t step, const Score& score) const {

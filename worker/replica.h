@@ -51,12 +51,6 @@ class Replica {
   // Scores held-out examples, evaluation_rows_ at a time.
   virtual absl::StatusOr<Score> ScoreExamples(int64_t step, Range examples) = 0;
 
-  // Of the validation set or, for a replica that tests, the test set.
-  const proto::DatasetInfo& held_out() const;
-  Examples HeldOutExamples() const { return feed_.HeldOutExamples(spec_.tests()); }
-  absl::StatusOr<Batch> HeldOutBatch(int64_t first, int64_t end) {
-    return feed_.HeldOutBatch(spec_.tests(), first, end);
-  }
   absl::StatusOr<Model> EvaluationModel() const;
 
   // An error if the step's loss is not finite, or if the task is cancelled.

@@ -29,7 +29,7 @@ class ResidentReplica : public Replica, private ShardState {
       const int64_t step = step_of(round, lane);
       if (step >= lease.end()) return Work();
       EnterPhase(Phase::kInput);
-      const Batch batch = Fed(feed_.Slot(step, async_ ? 0 : lane));
+      const Batch batch = feed_.Slot(step, async_ ? 0 : lane);
       EnterPhase(Phase::kCompute);
       return Work{batch, RuleForStep(spec_.job().optimizer(), step)};
     };
@@ -39,22 +39,21 @@ class ResidentReplica : public Replica, private ShardState {
                                       if (step_of(round, lane) >= lease.count_from()) total.Add(score.sums);
                                       return CheckStep(step_of(round, lane), score);
                                     }));
-    RETURN_IF_ERROR(fed_);
     return total;
   }
 
   absl::Status Compile(const LinkContext&, const Model& training) override {
     const Examples train = feed_.TrainingExamples();
-    const Examples validation = HeldOutExamples();
-    ASSIGN_OR_RETURN(const Model evaluation, held_out().examples() > 0 ? EvaluationModel() : Model());
+    const Examples validation = feed_.HeldOutExamples();
+    ASSIGN_OR_RETURN(const Model evaluation, validation.count > 0 ? EvaluationModel() : Model());
     ASSIGN_OR_RETURN(device_, OpenGpu(spec_));
     const Layout& layout = training.layout;
     const proto::Optimizer& optimizer = spec_.job().optimizer();
     const UpdatePlan plan(optimizer, layout);
     size_ = layout.size();
-    ASSIGN_OR_RETURN(trainer_, device_->CompileResident(
-                                   {training.graph, train, held_out().examples() > 0 ? &evaluation.graph : nullptr,
-                                    &validation, size_, plan, RuleForStep(optimizer, 0).kind, lanes_, async_}));
+    ASSIGN_OR_RETURN(
+        trainer_, device_->CompileResident({training.graph, train, validation.count > 0 ? &evaluation.graph : nullptr,
+                                            &validation, size_, plan, RuleForStep(optimizer, 0).kind, lanes_, async_}));
     if (spec_.resident().step() > 0) return absl::OkStatus();
     if (const float initial = InitialState(optimizer); initial != 0) {
       RETURN_IF_ERROR(trainer_->Write(1, 0, std::vector(size_, initial)));
@@ -67,14 +66,13 @@ class ResidentReplica : public Replica, private ShardState {
   absl::StatusOr<Score> ScoreExamples(int64_t, Range examples) override {
     Score total;
     const auto work = [&](int64_t round, int) {
-      return Work{Fed(HeldOutBatch(examples.begin + round * evaluation_rows_, examples.end))};
+      return Work{feed_.HeldOutBatch(examples.begin + round * evaluation_rows_, examples.end)};
     };
     RETURN_IF_ERROR(
         trainer_->Evaluate(DivideUp(examples.size(), evaluation_rows_), work, [&](int64_t, int, const Score& score) {
           total.Add(score.sums);
           return CheckCancelled();
         }));
-    RETURN_IF_ERROR(fed_);
     return total;
   }
 
@@ -89,13 +87,6 @@ class ResidentReplica : public Replica, private ShardState {
     return trainer_->Write(plane, part.begin, std::span(static_cast<const float*>(values), part.size()));
   }
 
-  // A work source cannot fail, so a failure gives no examples and is reported afterwards.
-  Batch Fed(const absl::StatusOr<Batch>& batch) {
-    fed_.Update(batch.status());
-    return batch.value_or(Batch());
-  }
-
-  absl::Status fed_;
   const bool async_;
   const int lanes_;
   int64_t size_ = 0;
