@@ -36,6 +36,12 @@ def class_in(module: Any, name: str) -> Any:
                 if each[0].isupper() and each.lower() == name.replace("_", ""))
 
 
+def dot_products(inputs: list[Any]) -> Any:
+    """Of each of the inputs' vectors with each one before it."""
+    vectors = [x if len(x.shape) == 2 else x[:, i] for x in inputs for i in range(int(np.prod(x.shape[1:-1])))]
+    return keras.ops.stack([keras.ops.sum(a * b, axis=1) for i, a in enumerate(vectors) for b in vectors[:i]], axis=1)
+
+
 class Graph:
     """Turns a job's layers into Keras's, and keeps their variables under Halyard's names."""
 
@@ -69,6 +75,10 @@ class Graph:
             return keras.layers.Activation(given.get("activation", "linear"))(keras.layers.Add()(terms))
         if kind == "channel_padding":
             return keras.ops.pad(x, [(0, 0), (0, 0), (0, 0), (given["channels"], given["channels"])])
+        if kind == "dot_interaction":
+            return dot_products(inputs)
+        if kind == "factorization_machine":
+            return keras.ops.sum(dot_products(inputs), axis=1, keepdims=True)
         arguments = self.arguments(kind, {"activation": given} if isinstance(given, str) else given, x)
         options = {key: arguments.pop(key) for key in ["use_causal_mask"] if key in arguments}
         layer = class_in(keras.layers, kind)(name="layer" + name.replace("/", "-"), **arguments)
