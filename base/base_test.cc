@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/counter.h"
+#include "base/environment.h"
 #include "base/hash.h"
 #include "base/json_lines.h"
 #include "base/patience.h"
@@ -114,6 +115,14 @@ TEST(Patience, IsListedOnlyWhileItIsChecked) {
   EXPECT_EQ(waits[0].awaited, "ps 0");
   SleepSeconds(1.1);
   EXPECT_TRUE(Patience::Waits().empty());
+}
+
+TEST(Environment, SettingsReplaceAVariableAndDefaultsDoNot) {
+  setenv("KEPT", "a=b", /*replace=*/1);
+  setenv("REPLACED", "old", /*replace=*/1);
+  const std::vector<std::string> entries = EnvironmentWith({{"REPLACED", "new"}}, {{"KEPT", "c"}, {"ADDED", "d"}});
+  EXPECT_THAT(entries, testing::IsSupersetOf({"KEPT=a=b", "REPLACED=new", "ADDED=d"}));
+  EXPECT_THAT(entries, testing::Not(testing::Contains(testing::AnyOf("KEPT=c", "REPLACED=old"))));
 }
 
 }  // namespace

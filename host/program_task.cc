@@ -5,8 +5,7 @@
 #include <unistd.h>
 
 #include <map>
-
-#include "absl/strings/str_split.h"
+#include "base/environment.h"
 
 namespace halyard {
 namespace {
@@ -41,19 +40,12 @@ absl::Status ProgramTask::Prepare(proto::ProgramReply& reply) {
 }
 
 absl::Status ProgramTask::Start(const proto::Program& program) {
-  std::map<std::string, std::string> variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    variables.insert(std::pair<std::string, std::string>(absl::StrSplit(*entry, absl::MaxSplits('=', 1))));
-  }
-  for (const auto& [name, value] : program.environment()) variables[name] = value;
+  std::map<std::string, std::string> variables(program.environment().begin(), program.environment().end());
   variables["HALYARD_CHECKPOINT_DIR"] = CheckpointFolder();
   variables["PWD"] = program.directory();
-  std::vector<std::string> environment;
-  environment.reserve(variables.size());
-  for (const auto& [name, value] : variables) environment.push_back(absl::StrCat(name, "=", value));
   port_ = Descriptor();
   ASSIGN_OR_RETURN(process_, KeptProcess::Start({{program.run().begin(), program.run().end()},
-                                                 std::move(environment),
+                                                 EnvironmentWith(std::move(variables)),
                                                  program.directory(),
                                                  *scratch_,
                                                  output_.file,

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "absl/strings/str_format.h"
+#include "base/environment.h"
 #include "base/text.h"
 #include "chief/sizing.h"
 #include "host/joining.h"
@@ -75,7 +76,7 @@ absl::StatusOr<Setting> SettingFrom(const Arguments& arguments) {
       .job_folder = arguments.File("job_dir"),
       .security = {arguments.File("credential").value_or(DefaultCredentialFile()), arguments.Has("insecure")}};
   proto::Cluster cluster;
-  if (const char* text = std::getenv("TF_CONFIG"); text != nullptr && *text != '\0') {
+  if (const std::string text = EnvironmentVariable("TF_CONFIG"); !text.empty()) {
     ASSIGN_OR_RETURN(cluster, In("TF_CONFIG", ParseTfConfig(text, CallerFolder())));
   }
   if (cluster.has_task()) {

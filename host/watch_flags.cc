@@ -1,6 +1,7 @@
 #include "host/watch_flags.h"
 
 #include "base/console.h"
+#include "base/environment.h"
 
 namespace halyard {
 namespace {
@@ -12,9 +13,8 @@ absl::StatusOr<std::string> TrackingUri(const Arguments& arguments) {
     if (IsHttp(*given)) return *given;
     return BadInput("--mlflow needs the http:// or https:// address of a tracking server");
   }
-  const char* inherited = std::getenv("MLFLOW_TRACKING_URI");
-  if (inherited == nullptr || *inherited == '\0') return "";
-  if (IsHttp(inherited)) return inherited;
+  std::string inherited = EnvironmentVariable("MLFLOW_TRACKING_URI");
+  if (inherited.empty() || IsHttp(inherited)) return inherited;
   // It may be meant for the user's other programs, so it is no reason to refuse the job.
   Warn("warning: nothing is logged to MLflow, since MLFLOW_TRACKING_URI is not an http:// or https:// address");
   return "";

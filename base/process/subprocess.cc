@@ -10,6 +10,7 @@
 
 #include "base/c_strings.h"
 #include "base/clock.h"
+#include "base/environment.h"
 
 namespace halyard {
 namespace {
@@ -34,11 +35,7 @@ pid_t Spawn(char* const* words, char* const* environment, const int (&streams)[3
 
 absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(Invocation invocation, const Descriptor& input,
                                                               const Descriptor& output, const Descriptor& errors) {
-  std::vector<std::string> environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
-  for (const auto& [name, value] : invocation.defaults) {
-    if (std::getenv(name.c_str()) == nullptr) environment.push_back(absl::StrCat(name, "=", value));
-  }
+  std::vector<std::string> environment = EnvironmentWith({}, invocation.defaults);
   // An ignored SIGCHLD is inherited, and would make waitpid fail.
   std::signal(SIGCHLD, SIG_DFL);
   volatile int error = 0;

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "base/environment.h"
 #include "job/cluster.h"
 
 namespace halyard {
@@ -18,11 +19,6 @@ constexpr size_t kLongestMessage = 300;
 constexpr char kTracking[] = "/api/2.0/mlflow/";
 constexpr char kArtifacts[] = "/api/2.0/mlflow-artifacts/artifacts/";
 constexpr char kBytesType[] = "application/octet-stream";
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string PercentEncoded(const std::string& text) {
   std::string encoded;
@@ -75,8 +71,8 @@ absl::StatusOr<std::unique_ptr<MlflowClient>> MlflowClient::Create(const std::st
   const size_t begin = uri.find("://") + 3;
   const size_t end = std::min(uri.find('/', begin), uri.size());
   std::string authority = uri.substr(begin, end - begin);
-  std::string user = Variable("MLFLOW_TRACKING_USERNAME");
-  std::string password = Variable("MLFLOW_TRACKING_PASSWORD");
+  std::string user = EnvironmentVariable("MLFLOW_TRACKING_USERNAME");
+  std::string password = EnvironmentVariable("MLFLOW_TRACKING_PASSWORD");
   if (const size_t at = authority.rfind('@'); at != std::string::npos) {
     const size_t colon = std::min(authority.find(':'), at);
     user = PercentDecoded(authority.substr(0, colon));
@@ -90,7 +86,7 @@ absl::StatusOr<std::unique_ptr<MlflowClient>> MlflowClient::Create(const std::st
   if (!Address::Parse(has_port ? authority : authority + ":80").ok() || std::ranges::any_of(prefix, breaks_path)) {
     return BadInput("the MLflow tracking URI is not of the form http://host[:port][/path]");
   }
-  const std::string token = Variable("MLFLOW_TRACKING_TOKEN");
+  const std::string token = EnvironmentVariable("MLFLOW_TRACKING_TOKEN");
   if (!std::ranges::all_of(token, absl::ascii_isgraph))
     return BadInput("MLFLOW_TRACKING_TOKEN holds a space or a line break");
 
@@ -101,11 +97,11 @@ absl::StatusOr<std::unique_ptr<MlflowClient>> MlflowClient::Create(const std::st
   } else if (!token.empty()) {
     http.set_bearer_token_auth(token);
   }
-  if (const std::string file = Variable("MLFLOW_TRACKING_SERVER_CERT_PATH"); !file.empty()) {
+  if (const std::string file = EnvironmentVariable("MLFLOW_TRACKING_SERVER_CERT_PATH"); !file.empty()) {
     http.set_ca_cert_path(file);
   }
-  http.enable_server_certificate_verification(absl::AsciiStrToLower(Variable("MLFLOW_TRACKING_INSECURE_TLS")) !=
-                                              "true");
+  http.enable_server_certificate_verification(
+      absl::AsciiStrToLower(EnvironmentVariable("MLFLOW_TRACKING_INSECURE_TLS")) != "true");
   return client;
 }
 

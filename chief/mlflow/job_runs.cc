@@ -1,5 +1,6 @@
 #include "chief/mlflow/job_runs.h"
 
+#include "base/environment.h"
 #include "base/hash.h"
 #include "chief/mlflow/artifacts.h"
 #include "chief/report/result_file.h"
@@ -39,13 +40,11 @@ std::string JobRuns::Url() const {
 }
 
 absl::Status JobRuns::FindExperiment() {
-  if (const char* id = std::getenv("MLFLOW_EXPERIMENT_ID"); id != nullptr && *id != '\0') {
-    experiment_ = id;
-    return absl::OkStatus();
-  }
-  const char* chosen = std::getenv("MLFLOW_EXPERIMENT_NAME");
+  experiment_ = EnvironmentVariable("MLFLOW_EXPERIMENT_ID");
+  if (!experiment_.empty()) return absl::OkStatus();
+  const std::string chosen = EnvironmentVariable("MLFLOW_EXPERIMENT_NAME");
   constexpr size_t kLongestName = 250;
-  const std::string name = chosen != nullptr && *chosen != '\0' ? chosen : job_.name().substr(0, kLongestName);
+  const std::string name = !chosen.empty() ? chosen : job_.name().substr(0, kLongestName);
   absl::StatusOr<Json> found = client_.Get("experiments/get-by-name", "experiment_name", name);
   if (absl::IsNotFound(found.status())) {
     // Another job may create it at the same moment.

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/machine.h"
 
 namespace halyard {
@@ -116,8 +117,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& add
 }
 
 absl::StatusOr<std::string> AccessToken() {
-  if (const char* chosen = std::getenv("HALYARD_DASHBOARD_TOKEN"); chosen != nullptr && *chosen != '\0') {
-    std::string token = chosen;
+  if (std::string token = EnvironmentVariable("HALYARD_DASHBOARD_TOKEN"); !token.empty()) {
     const auto fits_url = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
     if (token.size() >= kShortestToken && std::ranges::all_of(token, fits_url)) return token;
     return BadInput("HALYARD_DASHBOARD_TOKEN needs at least ", kShortestToken, " letters, digits, - or _");

@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "base/environment.h"
 #include "base/hash.h"
 #include "host/discovery/broadcast.h"
 #include "host/discovery/own_address.h"
@@ -16,15 +17,10 @@ constexpr int kFirstPort = 20000;
 constexpr int kPorts = 12007;
 constexpr char kOverride[] = "set HALYARD_CHIEF to HOST:PORT of rank 0";
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 absl::StatusOr<int> Number(const char* name, int least, int most) {
   int number = 0;
-  if (absl::SimpleAtoi(Variable(name), &number) && number >= least && number <= most) return number;
-  return BadInput(name, " is \"", Variable(name), "\", but should be a number from ", least, " to ", most);
+  if (absl::SimpleAtoi(EnvironmentVariable(name), &number) && number >= least && number <= most) return number;
+  return BadInput(name, " is \"", EnvironmentVariable(name), "\", but should be a number from ", least, " to ", most);
 }
 
 absl::StatusOr<std::optional<Rank>> Read(Rank rank, const char* index, const char* count) {
@@ -39,13 +35,14 @@ absl::StatusOr<Address> SlurmChief(const Rank& rank) {
   constexpr int kStepsPerJob = 16;
   uint32_t job = 0;
   uint32_t step = 0;
-  if (!absl::SimpleAtoi(Variable("SLURM_JOB_ID"), &job) || !absl::SimpleAtoi(Variable("SLURM_STEP_ID"), &step)) {
+  if (!absl::SimpleAtoi(EnvironmentVariable("SLURM_JOB_ID"), &job) ||
+      !absl::SimpleAtoi(EnvironmentVariable("SLURM_STEP_ID"), &step)) {
     job = StableHash(rank.launch);
   }
   Address chief = {"localhost", static_cast<int>(kFirstPort + (int64_t{job} * kStepsPerJob + step) % kPorts)};
   if (!rank.on_one_machine) {
-    ASSIGN_OR_RETURN(chief.host, In("SLURM_STEP_NODELIST", FirstNode(Variable("SLURM_STEP_NODELIST"))));
-    const std::string own = Variable("SLURMD_NODENAME");
+    ASSIGN_OR_RETURN(chief.host, In("SLURM_STEP_NODELIST", FirstNode(EnvironmentVariable("SLURM_STEP_NODELIST"))));
+    const std::string own = EnvironmentVariable("SLURMD_NODENAME");
     if (rank.index == 0 && !own.empty() && own != chief.host) {
       return BadInput("task 0 is on ", own, ", and the others look for it on ", chief.host, "; ", kOverride);
     }
@@ -70,29 +67,31 @@ Address FreeAddress(const Rank& rank) {
 
 absl::StatusOr<std::optional<Rank>> RankFromEnvironment() {
   // MPI comes first: within a Slurm job, its ranks inherit the variables of the srun that started its daemons.
-  if (const std::string size = Variable("OMPI_COMM_WORLD_SIZE"); !size.empty()) {
+  if (const std::string size = EnvironmentVariable("OMPI_COMM_WORLD_SIZE"); !size.empty()) {
     return Read({.launcher = Rank::Launcher::kOpenMpi,
-                 .on_one_machine = Variable("OMPI_COMM_WORLD_LOCAL_SIZE") == size,
-                 .launch = "Open MPI " + Variable("PMIX_NAMESPACE")},
+                 .on_one_machine = EnvironmentVariable("OMPI_COMM_WORLD_LOCAL_SIZE") == size,
+                 .launch = "Open MPI " + EnvironmentVariable("PMIX_NAMESPACE")},
                 "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
   }
-  const bool slurm_step = !Variable("SLURM_STEP_NUM_TASKS").empty();
-  if (const std::string size = Variable("PMI_SIZE");
-      !size.empty() && (!slurm_step || !Variable("MPI_LOCALNRANKS").empty())) {
-    return Read(
-        {.launcher = Rank::Launcher::kHydra, .on_one_machine = Variable("MPI_LOCALNRANKS") == size, .launch = "MPI"},
-        "PMI_RANK", "PMI_SIZE");
+  const bool slurm_step = !EnvironmentVariable("SLURM_STEP_NUM_TASKS").empty();
+  if (const std::string size = EnvironmentVariable("PMI_SIZE");
+      !size.empty() && (!slurm_step || !EnvironmentVariable("MPI_LOCALNRANKS").empty())) {
+    return Read({.launcher = Rank::Launcher::kHydra,
+                 .on_one_machine = EnvironmentVariable("MPI_LOCALNRANKS") == size,
+                 .launch = "MPI"},
+                "PMI_RANK", "PMI_SIZE");
   }
   // A batch script is in no step, and of the tasks of `srun --pty bash` only one has a user.
-  if (!slurm_step || !Variable("SLURM_PTY_PORT").empty()) return std::optional<Rank>();
+  if (!slurm_step || !EnvironmentVariable("SLURM_PTY_PORT").empty()) return std::optional<Rank>();
   return Read({.launcher = Rank::Launcher::kSlurm,
-               .on_one_machine = Variable("SLURM_STEP_NUM_NODES") == "1",
-               .launch = absl::StrCat("Slurm step ", Variable("SLURM_JOB_ID"), ".", Variable("SLURM_STEP_ID"))},
+               .on_one_machine = EnvironmentVariable("SLURM_STEP_NUM_NODES") == "1",
+               .launch = absl::StrCat("Slurm step ", EnvironmentVariable("SLURM_JOB_ID"), ".",
+                                      EnvironmentVariable("SLURM_STEP_ID"))},
               "SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
 }
 
 absl::StatusOr<Address> AgreeOnChief(const Rank& rank, double wait_seconds) {
-  if (const std::string given = Variable("HALYARD_CHIEF"); !given.empty()) {
+  if (const std::string given = EnvironmentVariable("HALYARD_CHIEF"); !given.empty()) {
     ASSIGN_OR_RETURN(Address address, In("HALYARD_CHIEF", Address::Parse(given)));
     if (address.port == 0) return BadInput("HALYARD_CHIEF needs a port other than 0");
     return address;
