@@ -1,14 +1,7 @@
 #include "chief/launcher.h"
 
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
 #include <cstring>
 
-#include "absl/strings/match.h"
-#include "base/c_strings.h"
 #include "job/proto_json.h"
 
 namespace halyard {
@@ -18,22 +11,15 @@ constexpr double kPollSeconds = 0.01;
 constexpr double kExitSeconds = 0.5;
 constexpr int kMostFailuresBeforeJoining = 5;
 
-std::vector<std::string> ChildEnvironment(const proto::Cluster& cluster) {
-  std::vector<std::string> entries = {"TF_CONFIG=" + JsonText(ToJson(cluster))};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!absl::StartsWith(*entry, "TF_CONFIG=")) entries.emplace_back(*entry);
-  }
-  // By default a replica's OpenMP threads spin for milliseconds after a loop, on the cores that the update needs.
-  if (std::getenv("GOMP_SPINCOUNT") == nullptr) entries.emplace_back("GOMP_SPINCOUNT=3000");
-  return entries;
+std::string DescribeExit(int status) {
+  constexpr int kSignalled = 128;
+  return status > kSignalled ? strsignal(status - kSignalled) : absl::StrCat("exit status ", status);
 }
 
 }  // namespace
 
 Launcher::Launcher(proto::Cluster cluster, std::vector<std::string> flags, Roster& roster)
     : cluster_(std::move(cluster)), flags_(std::move(flags)), roster_(roster) {
-  // An ignored SIGCHLD is inherited, and would make waitpid fail.
-  std::signal(SIGCHLD, SIG_DFL);
   for (const Member& member : HostsOf(cluster_)) children_[member];
   supervisor_ = std::jthread([this](const std::stop_token& stop) { Supervise(stop); });
 }
@@ -49,31 +35,29 @@ void Launcher::Note(const Member& member, pid_t pid, bool lost) {
   const std::lock_guard lock(mutex_);
   // An evaluator may join without being anyone's child.
   const auto child = children_.find(member);
-  if (pid <= 0 || child == children_.end() || child->second.pid != pid) return;
+  if (child == children_.end() || !child->second.process || child->second.process->pid() != pid) return;
   child->second.joined = true;
-  if (lost) kill(pid, SIGKILL);
+  if (lost) child->second.process->Kill();
 }
 
 absl::Status Launcher::Spawn(const Member& member, Child& child) const {
-  std::vector<std::string> words = {"halyard", std::string(RoleName(member.role)),
-                                    absl::StrCat("--index=", member.index), absl::StrCat("--parent=", getpid())};
-  words.insert(words.end(), flags_.begin(), flags_.end());
-  std::vector<std::string> environment = ChildEnvironment(cluster_);
+  Invocation role = {.words = {"halyard", std::string(RoleName(member.role)), absl::StrCat("--index=", member.index)},
+                     .is_self = true};
+  role.words.insert(role.words.end(), flags_.begin(), flags_.end());
+  role.settings["TF_CONFIG"] = JsonText(ToJson(cluster_));
+  // By default a replica's OpenMP threads spin for milliseconds after a loop, on the cores that the update needs.
+  role.defaults["GOMP_SPINCOUNT"] = "3000";
   child.joined = false;
-  errno =
-      posix_spawn(&child.pid, "/proc/self/exe", nullptr, nullptr, CStrings(words).data(), CStrings(environment).data());
-  if (errno == 0) return absl::OkStatus();
-  child.pid = 0;
-  return SystemFailure("cannot start " + member.Name());
+  ASSIGN_OR_RETURN(child.process, In(member.Name(), Subprocess::Start(std::move(role), {}, {}, {})));
+  return absl::OkStatus();
 }
 
 absl::Status Launcher::Revive(const Member& member, Child& child) {
-  if (child.pid != 0) {
-    int status = 0;
-    if (waitpid(child.pid, &status, WNOHANG) == 0) return absl::OkStatus();
-    child.pid = 0;
-    const std::string how =
-        WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : absl::StrCat("exit status ", WEXITSTATUS(status));
+  if (child.process) {
+    const std::optional<int> status = child.process->Poll();
+    if (!status) return absl::OkStatus();
+    child.process.reset();
+    const std::string how = DescribeExit(*status);
     roster_.NoteExit(member, how);
     // One that dies after it has joined is held against the runs that used it.
     child.failures_before_joining = child.joined ? 0 : child.failures_before_joining + 1;
@@ -96,8 +80,8 @@ void Launcher::Supervise(const std::stop_token& stop) {
         restarting_ = false;
         roster_.Abandon(status);
       }
-      if (child.pid != 0 && stopping.Seconds() > kExitSeconds) kill(child.pid, SIGKILL);
-      any_left |= child.pid != 0;
+      if (child.process && stopping.Seconds() > kExitSeconds) child.process->Kill();
+      any_left |= child.process != nullptr;
     }
   }
 }

@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/process/subprocess.h"
 #include "chief/roster.h"
 
 namespace halyard {
@@ -31,7 +32,8 @@ class Launcher {
 
  private:
   struct Child {
-    pid_t pid = 0;
+    // Null between its lives.
+    std::unique_ptr<Subprocess> process;
     bool joined = false;
     int failures_before_joining = 0;
   };

@@ -2,7 +2,6 @@
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <csignal>
 
@@ -102,12 +101,6 @@ absl::StatusOr<Setting> SettingFrom(const Arguments& arguments) {
   return setting;
 }
 
-// A launched child dies with its chief.
-bool FollowParent(Role role, pid_t parent) {
-  prctl(PR_SET_NAME, absl::StrCat("halyard-", RoleName(role)).c_str());
-  return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent;
-}
-
 std::string TrainCommand(const Arguments& arguments) {
   const char* workspace = std::getenv("BUILD_WORKSPACE_DIRECTORY");
   std::string command = "halyard run";
@@ -161,6 +154,9 @@ absl::Status RunHost(Role role, const Arguments& arguments) {
   }
   if (!setting.cluster) return BadInput("give --cluster=FILE, or set TF_CONFIG");
   if (!index) return BadInput("give --index=N, this ", RoleName(role), "'s place in the cluster file, from 0");
+  // Or `top` would list it as "exe", the last part of the path that started it.
+  if (setting.cluster->launch() == proto::Cluster::local)
+    prctl(PR_SET_NAME, absl::StrCat("halyard-", RoleName(role)).c_str());
   return RunAs({role, *index}, arguments, setting);
 }
 
@@ -218,11 +214,9 @@ int JobCommand(const Words& words, Words flags, absl::Status (*run)(const Argume
 int HostCommand(Role role, const Words& words) {
   if (AsksForHelp(words)) return Help(kHostHelp);
   PrepareProcess();
-  const absl::StatusOr<Arguments> arguments = Arguments::Parse(
-      words, {"cluster", "index", "credential", "job_dir", "wait_seconds", "parent", "health"}, {"insecure"});
+  const absl::StatusOr<Arguments> arguments =
+      Arguments::Parse(words, {"cluster", "index", "credential", "job_dir", "wait_seconds", "health"}, {"insecure"});
   if (!arguments.ok()) return Conclude(arguments.status());
-  const std::optional<int> parent = arguments->Number("parent").value_or(std::nullopt);
-  if (parent && !FollowParent(role, *parent)) return 1;
   const auto health = ServeHealth(*arguments);
   return Conclude(health.ok() ? RunHost(role, *arguments) : health.status());
 }

@@ -19,14 +19,16 @@ constexpr double kPollSeconds = 0.005;
 constexpr int64_t kMostOutputBytes = int64_t{1} << 30;
 
 // posix_spawn cannot ask for a signal at the parent's death, and fork would copy the page tables of a large process.
-pid_t Spawn(char* const* words, char* const* environment, const int (&streams)[3], volatile int& error) {
+pid_t Spawn(char* const* words, char* const* environment, bool is_self, const int (&streams)[3], volatile int& error) {
   const pid_t parent = getpid();
   const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child != 0) return child;
-  setpgid(0, 0);
+  if (!is_self) setpgid(0, 0);
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);
-  for (int i = 0; i < 3; ++i) dup2(streams[i], i);
-  execvpe(words[0], words, environment);
+  for (int i = 0; i < 3; ++i) {
+    if (streams[i] >= 0) dup2(streams[i], i);
+  }
+  execvpe(is_self ? "/proc/self/exe" : words[0], words, environment);
   error = errno;
   _exit(127);
 }
@@ -35,14 +37,14 @@ pid_t Spawn(char* const* words, char* const* environment, const int (&streams)[3
 
 absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(Invocation invocation, const Descriptor& input,
                                                               const Descriptor& output, const Descriptor& errors) {
-  std::vector<std::string> environment = EnvironmentWith({}, invocation.defaults);
+  std::vector<std::string> environment = EnvironmentWith(std::move(invocation.settings), invocation.defaults);
   // An ignored SIGCHLD is inherited, and would make waitpid fail.
   std::signal(SIGCHLD, SIG_DFL);
   volatile int error = 0;
-  const pid_t pid = Spawn(CStrings(invocation.words).data(), CStrings(environment).data(),
+  const pid_t pid = Spawn(CStrings(invocation.words).data(), CStrings(environment).data(), invocation.is_self,
                           {input.get(), output.get(), errors.get()}, error);
   if (pid < 0) return SystemFailure("cannot start " + invocation.words[0]);
-  auto process = std::make_unique<Subprocess>(pid);
+  auto process = std::make_unique<Subprocess>(pid, /*leads_group=*/!invocation.is_self);
   if (error == 0) return process;
   if (error == ENOENT) return absl::NotFoundError(absl::StrCat("there is no program ", invocation.words[0]));
   errno = error;
@@ -51,8 +53,12 @@ absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(Invocation invocat
 
 Subprocess::~Subprocess() {
   if (status_) return;
-  kill(-pid_, SIGKILL);
+  Kill();
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+}
+
+void Subprocess::Kill() const {
+  if (!status_) kill(leads_group_ ? -pid_ : pid_, SIGKILL);
 }
 
 std::optional<int> Subprocess::Poll() {

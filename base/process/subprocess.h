@@ -19,25 +19,36 @@ struct Invocation {
   std::vector<std::string> words;
   // Added to this process's environment, where that lacks them.
   std::map<std::string, std::string> defaults;
+  // Put in that environment in any case.
+  std::map<std::string, std::string> settings;
+  // It is this same program, whatever its first word. It stays in this process's group, so that a terminal stops and
+  // resumes the two together.
+  bool is_self = false;
 };
 
-// A child in a process group of its own, so that Ctrl-C is for its parent to pass on. It is killed when this object or
-// the thread that started it ends.
+// A child that is killed when this object or the thread that started it ends. Another program gets a process group of
+// its own, so that Ctrl-C is for its parent to pass on.
 class Subprocess {
  public:
-  // kNotFound if there is no such program.
+  // kNotFound if there is no such program. For a descriptor that is not valid, it gets this process's own stream.
   static absl::StatusOr<std::unique_ptr<Subprocess>> Start(Invocation invocation, const Descriptor& input,
                                                            const Descriptor& output, const Descriptor& errors);
 
-  explicit Subprocess(pid_t pid) : pid_(pid) {}
+  Subprocess(pid_t pid, bool leads_group) : pid_(pid), leads_group_(leads_group) {}
   Subprocess(const Subprocess&) = delete;
   ~Subprocess();
+
+  pid_t pid() const { return pid_; }
+
+  // Does not wait for its end.
+  void Kill() const;
 
   // Once it has ended: its exit status, or 128 plus the signal.
   std::optional<int> Poll();
 
  private:
   const pid_t pid_;
+  const bool leads_group_;
   std::optional<int> status_;
 };
 
