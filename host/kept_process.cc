@@ -149,9 +149,9 @@ absl::StatusOr<std::unique_ptr<KeptProcess>> KeptProcess::Start(Spec spec) {
 
 KeptProcess::~KeptProcess() { Dismiss(keeper_, line_); }
 
-std::optional<int> KeptProcess::Wait(double seconds) {
+std::optional<int> KeptProcess::Status() {
   pollfd news = {line_.get(), POLLIN};
-  if (!status_ && poll(&news, 1, seconds * 1000) > 0) {
+  if (!status_ && poll(&news, 1, /*timeout=*/0) > 0) {
     int status = 0;
     // Without its keeper, the program is killed.
     status_ = recv(line_.get(), &status, sizeof status, 0) == sizeof status ? status : SIGKILL;

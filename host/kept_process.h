@@ -52,8 +52,8 @@ class KeptProcess {
   KeptProcess(pid_t keeper, Descriptor line) : keeper_(keeper), line_(std::move(line)) {}
   ~KeptProcess();
 
-  // The program's status as waitpid gives it, if it has ended or does so within this time.
-  std::optional<int> Wait(double seconds);
+  // The program's status as waitpid gives it, once it has ended.
+  std::optional<int> Status();
 
  private:
   const pid_t keeper_;

@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <map>
+#include "base/clock.h"
 #include "base/environment.h"
 
 namespace halyard {
@@ -13,22 +16,28 @@ namespace {
 constexpr double kPollSeconds = 0.1;
 constexpr size_t kMostOutputAtOnce = 1 << 20;
 
-}  // namespace
-
-bool ProgramTask::Output::TakeNew(std::string& bytes) {
-  bytes.resize(std::clamp<int64_t>(lseek(file.get(), 0, SEEK_END) - returned, 0, kMostOutputAtOnce));
-  bytes.resize(std::max<ssize_t>(0, pread(file.get(), bytes.data(), bytes.size(), returned)));
-  // So that a talkative program does not fill this host's disk.
-  fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, returned, bytes.size());
-  returned += bytes.size();
-  return bytes.size() < kMostOutputAtOnce;
+// Returns the end to write to.
+absl::StatusOr<Descriptor> OpenPipe(Descriptor& reading) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return SystemFailure("cannot start a program");
+  reading = Descriptor(ends[0]);
+  return Descriptor(ends[1]);
 }
+
+// Appends all that the pipe holds now.
+void Drain(const Descriptor& pipe, std::string& bytes) {
+  int held = 0;
+  if (ioctl(pipe.get(), FIONREAD, &held) != 0 || held == 0) return;
+  const size_t before = bytes.size();
+  bytes.resize(before + held);
+  bytes.resize(before + std::max<ssize_t>(0, read(pipe.get(), &bytes[before], held)));
+}
+
+}  // namespace
 
 absl::Status ProgramTask::Prepare(proto::ProgramReply& reply) {
   ASSIGN_OR_RETURN(scratch_, KeptFolder::Create());
   RETURN_IF_ERROR(MakeFolders(CheckpointFolder()));
-  ASSIGN_OR_RETURN(output_.file, OpenFile(scratch_->path() / "output", O_RDWR | O_CREAT | O_APPEND));
-  ASSIGN_OR_RETURN(errors_.file, OpenFile(scratch_->path() / "errors", O_RDWR | O_CREAT | O_APPEND));
   port_ = Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_in address = {.sin_family = AF_INET};
   socklen_t size = sizeof address;
@@ -43,14 +52,30 @@ absl::Status ProgramTask::Start(const proto::Program& program) {
   std::map<std::string, std::string> variables(program.environment().begin(), program.environment().end());
   variables["HALYARD_CHECKPOINT_DIR"] = CheckpointFolder();
   variables["PWD"] = program.directory();
+  ASSIGN_OR_RETURN(const Descriptor output, OpenPipe(output_));
+  ASSIGN_OR_RETURN(const Descriptor errors, OpenPipe(errors_));
   port_ = Descriptor();
   ASSIGN_OR_RETURN(process_, KeptProcess::Start({{program.run().begin(), program.run().end()},
                                                  EnvironmentWith(std::move(variables)),
                                                  program.directory(),
                                                  *scratch_,
-                                                 output_.file,
-                                                 errors_.file}));
+                                                 output,
+                                                 errors}));
   return absl::OkStatus();
+}
+
+void ProgramTask::Poll(proto::ProgramReply& reply) {
+  for (const Stopwatch polling;
+       polling.Seconds() < kPollSeconds && reply.output().size() + reply.errors().size() < kMostOutputAtOnce;) {
+    // The program's end closes them, and so ends this wait too.
+    pollfd pipes[] = {{output_.get(), POLLIN}, {errors_.get(), POLLIN}};
+    poll(pipes, std::size(pipes), 1 + 1000 * std::max(0.0, kPollSeconds - polling.Seconds()));
+    // Before the pipes are read, so that its last words are in them.
+    const std::optional<int> status = process_->Status();
+    Drain(output_, *reply.mutable_output());
+    Drain(errors_, *reply.mutable_errors());
+    if (status) return reply.set_wait_status(*status);
+  }
 }
 
 absl::Status ProgramTask::Execute(const proto::ProgramCommand& command, proto::ProgramReply& reply) {
@@ -59,10 +84,7 @@ absl::Status ProgramTask::Execute(const proto::ProgramCommand& command, proto::P
     return WriteParts(CheckpointFolder(), command.write(), Durability::kProcessCrash);
   if (!process_ && !command.start().run().empty()) return Start(command.start());
   if (process_ && command.poll()) {
-    const std::optional<int> status = process_->Wait(has_backlog_ ? 0 : kPollSeconds);
-    has_backlog_ = !output_.TakeNew(*reply.mutable_output());
-    has_backlog_ |= !errors_.TakeNew(*reply.mutable_errors());
-    if (status && !has_backlog_) reply.set_wait_status(*status);
+    Poll(reply);
     return absl::OkStatus();
   }
   if (!process_ || !command.read()) return Failure("received a malformed command");

@@ -12,25 +12,17 @@ class ProgramTask {
   absl::Status Execute(const proto::ProgramCommand& command, proto::ProgramReply& reply);
 
  private:
-  // A file that the program appends to, and how much of it has been returned.
-  struct Output {
-    Descriptor file;
-    int64_t returned = 0;
-
-    // Whether that was all so far.
-    bool TakeNew(std::string& bytes);
-  };
-
   absl::Status Prepare(proto::ProgramReply& reply);
   absl::Status Start(const proto::Program& program);
+  void Poll(proto::ProgramReply& reply);
   Path CheckpointFolder() const { return scratch_->path() / "checkpoint"; }
 
   std::unique_ptr<KeptFolder> scratch_;
   // Holds the port until the program starts.
   Descriptor port_;
-  Output output_;
-  Output errors_;
-  bool has_backlog_ = false;
+  // Pipes, since a file would lose its content whenever the program opened /dev/stdout or /dev/stderr.
+  Descriptor output_;
+  Descriptor errors_;
   std::unique_ptr<KeptProcess> process_;
   std::optional<FolderReader> reader_;
 };

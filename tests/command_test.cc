@@ -166,5 +166,18 @@ TEST_F(Commands, AreRefusedWithoutACredentialOrBesideAModel) {
   }
 }
 
+TEST_F(Commands, MayPrintMuchAndOpenTheirStreamsByName) {
+  Script(R"sh(
+seq 500000
+sleep 0.3
+echo '{"loss": 7}' >/dev/stdout
+echo first >/dev/stderr
+echo last >/dev/stderr)sh");
+  EXPECT_EQ(Tune({"tune=null"})["metrics"]["loss"], 7);
+  const std::string log = ReadTestFile(folder_ / "out/output.log");
+  EXPECT_EQ(std::ranges::count(log, '\n'), 500003);
+  EXPECT_TRUE(log.ends_with("last\n"));
+}
+
 }  // namespace
 }  // namespace halyard
