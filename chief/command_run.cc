@@ -31,11 +31,12 @@ constexpr size_t kMostMetrics = 100;
 class ProgramRun {
  public:
   ProgramRun(const ChiefContext& context, const proto::Job& job, const Path& folder, const TrialTerms& terms,
-             const Placement& placement)
+             const std::string& objective, const Placement& placement)
       : context_(context),
         job_(job),
         folder_(folder),
         terms_(terms),
+        objective_(objective),
         members_(MembersOf(placement)),
         live_(context.live, terms.in_study() ? std::optional(terms.trial) : std::nullopt) {
     for (const ProgramMember& member : members_) hosts_.push_back(member.host);
@@ -135,7 +136,7 @@ class ProgramRun {
       const proto::ProgramReply& lead = replies[0].program();
       for (Json& record : lines_.Take(lead.output() + (lead.has_wait_status() ? "\n" : ""))) {
         for (const auto& [name, value] : record.items()) {
-          if (metrics_.size() < kMostMetrics || metrics_.contains(name)) metrics_[name] = value;
+          if (metrics_.size() < kMostMetrics || metrics_.contains(name) || name == objective_) metrics_[name] = value;
         }
         record.update({{"budget", budget}, {"seconds", Seconds()}});
         RETURN_IF_ERROR(log_->Append(record));
@@ -179,6 +180,7 @@ class ProgramRun {
   const proto::Job& job_;
   const Path& folder_;
   const TrialTerms& terms_;
+  const std::string& objective_;
   const std::string group_ = UniqueId();
   std::vector<ProgramMember> members_;
   Hosts hosts_;
@@ -226,7 +228,7 @@ RunOutcome RunProgram(const ChiefContext& context, const proto::Job& job, const 
                      context.roster.Acquire({asked.ps(), asked.workers(), asked.gpus_per_worker(),
                                              context.trials_per_worker, recoveries.on_probation()}));
     const absl::Cleanup release = [&] { context.roster.Release(placement); };
-    ProgramRun run(context, job, folder.path(), terms, placement);
+    ProgramRun run(context, job, folder.path(), terms, objective, placement);
     const ScopedSpan span(prefix + "command");
     absl::Status status = run.Conduct(budget);
     if (status.ok()) status = CheckReported(run.metrics(), objective);

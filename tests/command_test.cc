@@ -179,5 +179,10 @@ echo last >/dev/stderr)sh");
   EXPECT_TRUE(log.ends_with("last\n"));
 }
 
+TEST_F(Commands, TheObjectiveCountsHoweverManyMetricsComeFirst) {
+  Script(R"sh(seq -f '{"class_%g": 1}' 150; echo '{"loss": 7}')sh");
+  EXPECT_EQ(Tune({"tune.max_trials=1"})["best"]["objective"], 7);
+}
+
 }  // namespace
 }  // namespace halyard
