@@ -1,6 +1,7 @@
 #include "tuner/tuner.h"
 
 #include <cmath>
+#include <ctime>
 #include <set>
 
 #include "base/random.h"
@@ -355,6 +356,14 @@ TEST(StudyLog, ALineThatMakesNoSenseIsAnErrorThatNamesIt) {
                                                                    "\n");
   EXPECT_THAT(StudyLog::Read(file, MakeTuner().value()).status().ToString(),
               testing::HasSubstr("line 1: it ends what was never started"));
+}
+
+TEST(Hyperband, SpendsNoTimeOnBracketsThatHaveNotBegun) {
+  Tuner tuner = MakeTuner({kHyperband, "training.epochs=3", "tune.max_trials=null", "tune.max_seconds=1000"}).value();
+  const std::clock_t start = std::clock();
+  for (int i = 0; i < 5000; ++i) tuner.TakeLosers();
+  // A walk through the million trials that may yet come takes milliseconds.
+  EXPECT_LT(std::clock() - start, CLOCKS_PER_SEC);
 }
 
 }  // namespace

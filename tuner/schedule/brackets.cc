@@ -21,22 +21,21 @@ class Brackets : public Schedule {
 
   double FirstRung(int trial) const override {
     size_t first_rung = 0;
-    ForEachBracket(trial + 1, [&](int, int, size_t rung) { first_rung = rung; });
+    ForEachBracket(trial + 1, trial + 1, [&](int, int, size_t rung) { first_rung = rung; });
     return rungs()[first_rung];
   }
 
   Decisions Decide(std::span<const Trial> trials, int most_trials) const override {
     Decisions decisions;
-    ForEachBracket(most_trials, [&](int begin, int size, size_t first_rung) {
-      if (begin < trials.size())
-        Halve(trials.subspan(begin, std::min<size_t>(size, trials.size() - begin)), size, first_rung, decisions);
+    ForEachBracket(most_trials, trials.size(), [&](int begin, int size, size_t first_rung) {
+      Halve(trials.subspan(begin, std::min<size_t>(size, trials.size() - begin)), size, first_rung, decisions);
     });
     return decisions;
   }
 
   Forecast Plan(int trials) const override {
     Forecast whole;
-    ForEachBracket(trials, [&](int, int size, size_t first_rung) {
+    ForEachBracket(trials, trials, [&](int, int size, size_t first_rung) {
       const Forecast part = PlanHalving(rungs(), first_rung, size, factor_);
       whole = {whole.budget + part.budget, std::max(whole.checkpoints, part.checkpoints)};
     });
@@ -50,9 +49,10 @@ class Brackets : public Schedule {
   }
 
  private:
-  // Calls `visit` with the first trial, the size and the first rung of each bracket in a study of so many trials.
-  void ForEachBracket(int trials, const std::function<void(int, int, size_t)>& visit) const {
-    for (int begin = 0, index = 0; begin < trials; ++index) {
+  // Calls `visit` with the first trial, the size and the first rung of each bracket in a study of so many trials,
+  // as far as the `started` ones reach.
+  void ForEachBracket(int trials, int started, const std::function<void(int, int, size_t)>& visit) const {
+    for (int begin = 0, index = 0; begin < std::min(trials, started); ++index) {
       const Bracket& bracket = brackets_[index % brackets_.size()];
       const int size = bracket.trials == 0 ? trials : std::min(bracket.trials, trials - begin);
       visit(begin, size, bracket.first_rung);
