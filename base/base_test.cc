@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/clock.h"
+#include "base/control_group.h"
 #include "base/counter.h"
 #include "base/environment.h"
 #include "base/hash.h"
@@ -123,6 +124,27 @@ TEST(Environment, SettingsReplaceAVariableAndDefaultsDoNot) {
   const std::vector<std::string> entries = EnvironmentWith({{"REPLACED", "new"}}, {{"KEPT", "c"}, {"ADDED", "d"}});
   EXPECT_THAT(entries, testing::IsSupersetOf({"KEPT=a=b", "REPLACED=new", "ADDED=d"}));
   EXPECT_THAT(entries, testing::Not(testing::Contains(testing::AnyOf("KEPT=c", "REPLACED=old"))));
+}
+
+TEST(ControlGroups, TheTightestLimitAboveAProcessCounts) {
+  const Path mounts = ScratchFolder();
+  WriteTestFile(mounts / "job/memory.max", "4096\n");
+  WriteTestFile(mounts / "job/cpu.max", "max 100000\n");
+  WriteTestFile(mounts / "job/task/memory.max", "max\n");
+  WriteTestFile(mounts / "job/task/cpu.max", "250000 100000\n");
+  const auto limits = ControlGroupLimits::Read(WriteTestFile(mounts / "own", "0::/job/task\n"), mounts);
+  EXPECT_EQ(limits.cores, 2);
+  EXPECT_EQ(limits.memory_bytes, 4096);
+}
+
+TEST(ControlGroups, VersionOneCountsAlsoWhereAContainerSeesOnlyItsOwn) {
+  const Path mounts = ScratchFolder();
+  WriteTestFile(mounts / "memory/memory.limit_in_bytes", "8192\n");
+  WriteTestFile(mounts / "cpu,cpuacct/cpu.cfs_quota_us", "300000\n");
+  WriteTestFile(mounts / "cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  const Path own = WriteTestFile(mounts / "own", "4:memory:/docker/a\n3:cpu,cpuacct:/docker/a\n0::/\n");
+  EXPECT_EQ(ControlGroupLimits::Read(own, mounts).cores, 3);
+  EXPECT_EQ(ControlGroupLimits::Read(own, mounts).memory_bytes, 8192);
 }
 
 }  // namespace

@@ -7,25 +7,31 @@
 #include <climits>
 #include <fstream>
 
+#include "base/control_group.h"
+
 #ifdef __x86_64__
 #include <pmmintrin.h>
 #endif
 
 namespace halyard {
+namespace {
+
+const ControlGroupLimits& OwnLimits() {
+  static const ControlGroupLimits limits = ControlGroupLimits::Read();
+  return limits;
+}
+
+}  // namespace
 
 int UsableCores() {
   cpu_set_t mask;
-  int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period) cores = std::min(cores, quota / period);
-  return std::max<int64_t>(cores, 1);
+  const int64_t cores =
+      sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
+  return std::max<int64_t>(std::min(cores, OwnLimits().cores), 1);
 }
 
 int64_t UsableMemoryBytes() {
-  const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  int64_t limit = 0;
-  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(physical, limit) : physical;
+  return std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), OwnLimits().memory_bytes);
 }
 
 bool MayHaveGpu() {
