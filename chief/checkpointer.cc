@@ -1,8 +1,8 @@
 #include "chief/checkpointer.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "base/finite.h"
 #include "worker/lease.h"
 
 namespace halyard {
@@ -13,10 +13,6 @@ constexpr double kRunSecondsPerCheckpointSecond = 50;
 constexpr double kLeastIntervalSeconds = 2;
 // A guess, until a write has been timed.
 constexpr double kBytesPerSecond = 200e6;
-
-bool AllFinite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float x) { return std::isfinite(x); });
-}
 
 // Fails at a row whose own values are not all finite.
 class FiniteRows : public RowCursor {

@@ -9,6 +9,12 @@
 
 namespace halyard {
 
+absl::StatusOr<Credential> Security::Establish() const {
+  if (insecure) return Credential();
+  RETURN_IF_ERROR(CreateCredentialFile(credential_file));
+  return ReadCredentialFile(credential_file);
+}
+
 Coordinator::Coordinator(proto::Cluster cluster, Security security, Credential credential)
     : cluster_(std::move(cluster)),
       security_(std::move(security)),
@@ -19,11 +25,7 @@ Coordinator::Coordinator(proto::Cluster cluster, Security security, Credential c
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Listen(proto::Cluster cluster, const Security& security,
                                                                  std::map<const char*, StreamServer::Handler> guests) {
-  Credential credential;
-  if (!security.insecure) {
-    RETURN_IF_ERROR(CreateCredentialFile(security.credential_file));
-    ASSIGN_OR_RETURN(credential, ReadCredentialFile(security.credential_file));
-  }
+  ASSIGN_OR_RETURN(const Credential credential, security.Establish());
   ASSIGN_OR_RETURN(Address address, AddressOf(cluster, {Role::kChief, 0}));
   auto coordinator = std::make_unique<Coordinator>(std::move(cluster), security, credential);
   Coordinator* self = coordinator.get();

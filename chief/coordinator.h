@@ -12,6 +12,9 @@ namespace halyard {
 
 // How roles prove that they belong to the cluster.
 struct Security {
+  // For a chief, which creates the file if need be.
+  absl::StatusOr<Credential> Establish() const;
+
   Path credential_file;
   bool insecure = false;
 };

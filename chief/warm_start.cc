@@ -1,8 +1,8 @@
 #include "chief/warm_start.h"
 
-#include <cmath>
 #include <set>
 
+#include "base/finite.h"
 #include "base/hash.h"
 #include "base/remote_name.h"
 #include "chief/checkpoint_choice.h"
@@ -30,7 +30,7 @@ bool IsWithin(const std::string& variable, const std::string& layer) {
 }
 
 absl::Status CheckFinite(const proto::WarmStart& spec, const std::string& name, std::span<const float> values) {
-  if (std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) return absl::OkStatus();
+  if (AllFinite(values)) return absl::OkStatus();
   return BadInput(name, " in ", spec.path(), " holds a NaN or an infinity");
 }
 

@@ -58,8 +58,7 @@ absl::StatusOr<std::string> FieldIn(const Path& job_folder, const std::string& f
   } else {
     text = ReadFile(job_folder / file, kMaxJsonFileBytes);
   }
-  const Json json = ParseJson(text.value_or("")).value_or(Json());
-  return json.contains(field) && json[field].is_string() ? json[field].get<std::string>() : "";
+  return TextIn(ParseJson(text.value_or("")).value_or(Json()), field);
 }
 
 // Nothing if the job is done.

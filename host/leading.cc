@@ -12,11 +12,7 @@ absl::Status Lead(ChiefOptions options, const absl::StatusOr<proto::Job>& job, c
   ASSIGN_OR_RETURN(const Address address, AddressOf(cluster, {Role::kChief, 0}));
   // Before anything dials that port, and finds another job there.
   RETURN_IF_ERROR(In("the chief", CheckCanListen(address)));
-  Credential credential;
-  if (!options.security.insecure) {
-    RETURN_IF_ERROR(CreateCredentialFile(options.security.credential_file));
-    ASSIGN_OR_RETURN(credential, ReadCredentialFile(options.security.credential_file));
-  }
+  ASSIGN_OR_RETURN(const Credential credential, options.security.Establish());
   Directory directory(launch, cluster);
   options.guests[kDirectoryMethod] = directory.Handler();
   const std::vector<std::jthread> heralds =

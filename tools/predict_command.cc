@@ -2,11 +2,10 @@
 
 #include <unistd.h>
 
-#include <cmath>
-
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/console.h"
+#include "base/finite.h"
 #include "base/text.h"
 #include "chief/interrupt.h"
 #include "data/example_reader.h"
@@ -88,7 +87,7 @@ class Predictor {
   }
 
   absl::Status AppendPrediction(std::span<float> outputs) {
-    if (!std::ranges::all_of(outputs, [](float value) { return std::isfinite(value); })) {
+    if (!AllFinite(outputs)) {
       return Failure("the model's output for record ", Grouped(rows_),
                      " is not finite; its inputs may be far too large");
     }
