@@ -125,13 +125,16 @@ absl::Status Coordinator::SendData(Stream& stream) {
 }
 
 void Coordinator::OnRosterChange(const HostHandle& host) {
+  const int64_t change = ++roster_changes_;
   const std::lock_guard lock(mutex_);
   if (launcher_) launcher_->Note(host.member(), host.hello().pid(), host.lost());
-  WriteRoles();
+  // Hosts that arrive together share one write, since each write lists them all.
+  if (change > changes_written_) WriteRoles();
 }
 
 void Coordinator::WriteRoles() {
   if (!data_) return;
+  changes_written_ = roster_changes_;
   Json roles = Json::array({{{"role", "chief"}, {"index", 0}, {"host", HostName()}, {"pid", getpid()}}});
   for (const auto& host : roster_.Present()) {
     const proto::Hello& hello = host->hello();

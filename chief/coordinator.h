@@ -66,8 +66,11 @@ class Coordinator {
   Roster roster_;
   Watch watch_;
 
-  // Guards the three below.
+  std::atomic<int64_t> roster_changes_ = 0;
+  // Guards the four below.
   std::mutex mutex_;
+  // How many of those changes roles.json shows.
+  int64_t changes_written_ = 0;
   std::optional<JobData> data_;
   std::optional<Path> job_folder_;
   std::unique_ptr<Launcher> launcher_;

@@ -75,10 +75,10 @@ class Scene {
     return behind;
   }
 
-  Names AwaitedBy(const LiveJob::Run& run, const Activity& activity) const {
+  Names AwaitedBy(const LiveJob::Run& run, const Names& behind, const Activity& activity) const {
     if (activity.command() != "train" || IsIn(Phase::kInput, activity) || IsIn(Phase::kCompute, activity)) return {};
     Names awaited = Silent(run.holders);
-    if (awaited.empty() && IsIn(Phase::kPull, activity)) awaited = Behind(run);
+    if (awaited.empty() && IsIn(Phase::kPull, activity)) awaited = behind;
     return awaited.empty() ? run.holders : awaited;
   }
 
@@ -102,6 +102,7 @@ std::map<std::string, Work> WorkByHost(const Scene& scene, const std::list<LiveJ
   std::map<std::string, Work> hosts;
   int number = 0;
   for (const LiveJob::Run& run : runs) {
+    const Names behind = scene.Behind(run);
     for (size_t replica = 0; replica < run.workers.size(); ++replica) {
       Work& work = hosts[run.workers[replica]];
       if (work.runs.empty() || work.runs.back() != number) work.runs.push_back(number);
@@ -109,10 +110,9 @@ std::map<std::string, Work> WorkByHost(const Scene& scene, const std::list<LiveJ
       if (activity == nullptr) continue;
       work.doing.push_back(Describe(*activity));
       work.seconds = std::max(work.seconds, activity->seconds());
-      const Names awaited = scene.AwaitedBy(run, *activity);
+      const Names awaited = scene.AwaitedBy(run, behind, *activity);
       work.awaited.insert(awaited.begin(), awaited.end());
     }
-    const Names behind = scene.Behind(run);
     for (const std::string& holder : run.holders) {
       if (std::ranges::count(run.workers, holder) > 0) continue;
       Work& work = hosts[holder];
