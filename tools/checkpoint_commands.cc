@@ -7,13 +7,11 @@
 #include "base/text.h"
 #include "chief/checkpoint_choice.h"
 #include "chief/report/progress.h"
-#include "job/proto_json.h"
-#include "nn/onnx/export.h"
+#include "chief/saved_model.h"
 #include "storage/inspect.h"
 #include "storage/safetensors.h"
 #include "tensor/shape.h"
 #include "tools/tables/table_views.h"
-#include "tools/trained_model.h"
 
 namespace halyard {
 namespace {
@@ -148,12 +146,11 @@ absl::Status Diff(const Arguments& arguments) {
 }
 
 absl::Status ExportModel(const Arguments& arguments, const Path& file) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<TrainedModel> trained, TrainedModel::Open(arguments, Pass::kPrediction));
-  ASSIGN_OR_RETURN(const std::string bytes, ExportOnnx(trained->job().model(), trained->form(), trained->variables(),
-                                                       {{"step", absl::StrCat(trained->step())},
-                                                        {"preparation", JsonText(ToJson(trained->preparation()))}}));
+  ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenChosen(arguments.rest()[0], arguments));
+  ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(Resolve(CallerFolder(), arguments.rest()[0])));
+  ASSIGN_OR_RETURN(const std::string bytes, OnnxModelOf(job_folder, checkpoint));
   RETURN_IF_ERROR(ReplaceFile(file, bytes));
-  Say(absl::StrCat("wrote the model of step ", trained->step(), " to ", file.string()));
+  Say(absl::StrCat("wrote the model of step ", checkpoint.manifest().progress().step(), " to ", file.string()));
   return absl::OkStatus();
 }
 

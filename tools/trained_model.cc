@@ -6,35 +6,11 @@
 #include "chief/checkpoint_choice.h"
 #include "chief/sizing.h"
 #include "job/data_spec.h"
-#include "job/job.h"
 #include "nn/backend/cpu/cpu_device.h"
 #include "nn/metrics.h"
 
 namespace halyard {
 namespace {
-
-absl::StatusOr<Mapping> ReadVariables(const Checkpoint& checkpoint, const Model& model) {
-  const Layout& layout = model.layout;
-  const Variables& saved = checkpoint.manifest().variables();
-  const auto same = [](const proto::Variable& a, const proto::Variable& b) {
-    return a.name() == b.name() && std::ranges::equal(a.shape(), b.shape()) && a.has_table() == b.has_table();
-  };
-  ASSIGN_OR_RETURN(Mapping values, Mapping::Allocate(Range{0, model.FlatFloats()}.bytes()));
-  for (int i = 0; i < layout.variables().size(); ++i) {
-    const proto::Variable& variable = layout.variables()[i];
-    const auto found = std::ranges::find_if(saved, std::bind_front(same, variable));
-    if (found == saved.end() || saved.size() != layout.variables().size() ||
-        (variable.has_table() && checkpoint.layout().TableNumberOf(found - saved.begin()) != layout.TableNumberOf(i))) {
-      return BadInput(checkpoint.folder().string(), " does not hold the variables of the model in its job.json");
-    }
-    float* next = values.data<float>() + layout.range(i).begin;
-    RETURN_IF_ERROR(checkpoint.Read(found - saved.begin(), /*plane=*/0, [&](Range, std::span<const float> piece) {
-      next = std::ranges::copy(piece, next).out;
-      return absl::OkStatus();
-    }));
-  }
-  return values;
-}
 
 int ThreadsFor(const Model& model) {
   proto::Job alone;
@@ -73,45 +49,38 @@ absl::StatusOr<std::unique_ptr<TrainedModel>> TrainedModel::Open(const Arguments
   ASSIGN_OR_RETURN(const Path job_folder, JobFolderOf(path));
   std::unique_ptr<TrainedModel> trained(new TrainedModel);
   trained->pass_ = pass;
-  ASSIGN_OR_RETURN(trained->job_, LoadJob(job_folder / "job.json"));
-  if (trained->job_.model().has_external()) {
-    return BadInput("only its own program can run this model; load its weights with halyard.torch.state_dict");
-  }
+  ASSIGN_OR_RETURN(trained->saved_, SavedModel::Read(job_folder, checkpoint, kBatchRows, pass));
   trained->preparation_ = checkpoint.manifest().preparation();
   trained->checkpoint_folder_ = checkpoint.folder();
   trained->step_ = checkpoint.manifest().progress().step();
   RETURN_IF_ERROR(In(checkpoint.folder().string(), trained->Compile()));
-  ASSIGN_OR_RETURN(trained->variables_, ReadVariables(checkpoint, trained->model_));
-  if (const int tables = trained->model_.lookups.size(); tables > 0) {
+  if (const int tables = trained->model().lookups.size(); tables > 0) {
     trained->tables_ =
-        std::make_unique<Tables>(TableFeed(trained->model_, trained->batch_), RowBatch(/*shards=*/1, tables),
-                                 SavedRows(std::move(checkpoint), trained->job_.training().seed()));
+        std::make_unique<Tables>(TableFeed(trained->model(), trained->saved_.form), RowBatch(/*shards=*/1, tables),
+                                 SavedRows(std::move(checkpoint), trained->job().training().seed()));
   }
   return trained;
 }
 
 absl::Status TrainedModel::Compile() {
-  ASSIGN_OR_RETURN(const Preprocessor preprocessor, Preprocessor::Restore(preparation_, /*with_labels=*/true));
-  batch_ = preprocessor.form();
-  ASSIGN_OR_RETURN(model_, BuildModel(job_.model(), batch_, kBatchRows, pass_));
-  ASSIGN_OR_RETURN(features_, Mapping::Allocate(kBatchRows * batch_.row_bytes));
-  labels_.resize(kBatchRows * batch_.label_width);
-  outputs_.resize(int64_t{kBatchRows} * model_.outputs);
+  ASSIGN_OR_RETURN(features_, Mapping::Allocate(kBatchRows * saved_.form.row_bytes));
+  labels_.resize(kBatchRows * saved_.form.label_width);
+  outputs_.resize(int64_t{kBatchRows} * model().outputs);
   rows_.resize(kBatchRows);
   std::iota(rows_.begin(), rows_.end(), 0);
-  score_ = Score(ScoreSize(job_.model()));
-  batch_.count = kBatchRows;
-  batch_.features = features_.data();
-  batch_.labels = labels_.data();
-  batch_.changes = true;
-  device_ = NewCpuDevice(ThreadsFor(model_));
-  ASSIGN_OR_RETURN(program_, device_->Compile(model_.graph, batch_));
+  score_ = Score(ScoreSize(job().model()));
+  saved_.form.count = kBatchRows;
+  saved_.form.features = features_.data();
+  saved_.form.labels = labels_.data();
+  saved_.form.changes = true;
+  device_ = NewCpuDevice(ThreadsFor(model()));
+  ASSIGN_OR_RETURN(program_, device_->Compile(model().graph, saved_.form));
   return absl::OkStatus();
 }
 
 absl::StatusOr<Preprocessor> TrainedModel::PreprocessorFor(const proto::Source& source) const {
   proto::Preparation bound = preparation_;
-  if (!NamesItsColumns(source) && NamesItsColumns(job_.data().train())) {
+  if (!NamesItsColumns(source) && NamesItsColumns(job().data().train())) {
     if (bound.label().has_column()) bound.mutable_label()->set_column(kLabelColumn);
     proto::InputSpec& spec = *bound.mutable_inputs(0)->mutable_spec();
     if (spec.has_image()) spec.mutable_image()->set_column(kFeaturesColumn);
@@ -122,15 +91,15 @@ absl::StatusOr<Preprocessor> TrainedModel::PreprocessorFor(const proto::Source& 
 }
 
 void TrainedModel::Add(absl::string_view features, std::span<const float> labels) {
-  std::ranges::copy(features, features_.data<char>(filled_ * batch_.row_bytes));
-  std::ranges::copy(labels, labels_.begin() + filled_ * batch_.label_width);
+  std::ranges::copy(features, features_.data<char>(filled_ * saved_.form.row_bytes));
+  std::ranges::copy(labels, labels_.begin() + filled_ * saved_.form.label_width);
   ++filled_;
 }
 
 absl::Status TrainedModel::LookUp(std::span<const uint32_t> examples) {
   RETURN_IF_ERROR(tables_->feed.List(examples, tables_->batch));
   ASSIGN_OR_RETURN(const float* rows, tables_->rows.Read(tables_->batch));
-  tables_->feed.Pool(tables_->batch, {&rows, 1}, variables_.data<float>());
+  tables_->feed.Pool(tables_->batch, {&rows, 1}, saved_.variables.data<float>());
   return absl::OkStatus();
 }
 
@@ -138,8 +107,8 @@ absl::StatusOr<std::span<float>> TrainedModel::Run() {
   const int rows = std::exchange(filled_, 0);
   const Batch batch = {.examples = std::span(rows_).first(rows), .outputs = outputs_.data()};
   if (tables_) RETURN_IF_ERROR(LookUp(batch.examples));
-  if (rows > 0) RETURN_IF_ERROR(program_->Run(batch, variables_.data<float>(), nullptr, [](int64_t) {}, score_));
-  return std::span(outputs_).first(int64_t{rows} * model_.outputs);
+  if (rows > 0) RETURN_IF_ERROR(program_->Run(batch, saved_.variables.data<float>(), nullptr, [](int64_t) {}, score_));
+  return std::span(outputs_).first(int64_t{rows} * model().outputs);
 }
 
 }  // namespace halyard

@@ -3,11 +3,10 @@
 #include <memory>
 #include <optional>
 
+#include "chief/saved_model.h"
 #include "data/preprocessor.h"
 #include "host/arguments.h"
 #include "nn/backend/device.h"
-#include "nn/model.h"
-#include "proto/job.pb.h"
 #include "tensor/memory.h"
 #include "tools/tables/saved_rows.h"
 #include "worker/table_feed.h"
@@ -20,11 +19,9 @@ class TrainedModel {
   // The first of `arguments` is a job folder or a checkpoint, and --checkpoint picks from a folder.
   static absl::StatusOr<std::unique_ptr<TrainedModel>> Open(const Arguments& arguments, Pass pass);
 
-  const proto::Job& job() const { return job_; }
+  const proto::Job& job() const { return saved_.job; }
   const proto::Preparation& preparation() const { return preparation_; }
-  const Model& model() const { return model_; }
-  const Examples& form() const { return batch_; }
-  const float* variables() const { return variables_.data<float>(); }
+  const Model& model() const { return saved_.model; }
   const Path& checkpoint_folder() const { return checkpoint_folder_; }
   int64_t step() const { return step_; }
 
@@ -50,13 +47,11 @@ class TrainedModel {
   absl::Status LookUp(std::span<const uint32_t> examples);
 
   Pass pass_ = Pass::kPrediction;
-  proto::Job job_;
+  // Its form points at the batch below.
+  SavedModel saved_;
   proto::Preparation preparation_;
   Path checkpoint_folder_;
   int64_t step_ = 0;
-  Examples batch_;
-  Model model_;
-  Mapping variables_;
   Mapping features_;
   std::vector<float> labels_;
   std::vector<float> outputs_;

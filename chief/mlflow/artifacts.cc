@@ -1,8 +1,8 @@
 #include "chief/mlflow/artifacts.h"
 
 #include "chief/checkpoint_choice.h"
-#include "chief/mlflow/onnx_model.h"
 #include "chief/report/settings.h"
+#include "chief/saved_model.h"
 
 namespace halyard {
 namespace {
