@@ -184,5 +184,11 @@ TEST_F(Commands, TheObjectiveCountsHoweverManyMetricsComeFirst) {
   EXPECT_EQ(Tune({"tune.max_trials=1"})["best"]["objective"], 7);
 }
 
+TEST_F(Commands, ExportTheSameBytesToAPipeAsToAFile) {
+  Tune({R"(tune.space={"separator": {"choice": ["a\tb"]}})"});
+  ASSERT_EQ(Halyard({"study", "export", "out", "--out=trials.csv"}).status, 0);
+  EXPECT_EQ(Halyard({"study", "export", "out"}).output, ReadTestFile(folder_ / "trials.csv"));
+}
+
 }  // namespace
 }  // namespace halyard

@@ -1,12 +1,15 @@
 #include "tools/csv_output.h"
 
 #include <charconv>
+#include <cstdio>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "base/console.h"
 #include "data/unicode.h"
 
 namespace halyard {
@@ -57,6 +60,15 @@ void AppendFieldCell(const Field& field, std::string& row) {
     AppendDigits(number, list);
   });
   AppendTextCell(list, row);
+}
+
+absl::Status WriteToStandardOutput(absl::string_view rows) {
+  if (OutputIsTerminal()) {
+    if (!rows.empty()) Say(absl::StripSuffix(rows, "\n"));
+    return absl::OkStatus();
+  }
+  const bool written = std::fwrite(rows.data(), 1, rows.size(), stdout) == rows.size() && std::fflush(stdout) == 0;
+  return written ? absl::OkStatus() : SystemFailure("cannot write to standard output");
 }
 
 }  // namespace halyard

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "base/status.h"
 #include "data/record.h"
 
 namespace halyard {
@@ -18,5 +19,8 @@ void AppendFieldCell(const Field& field, std::string& row);
 
 // Turns the last comma into the row's end.
 inline void EndRow(std::string& row) { row.back() = '\n'; }
+
+// Whole rows, byte for byte unless a terminal would get control characters.
+absl::Status WriteToStandardOutput(absl::string_view rows);
 
 }  // namespace halyard

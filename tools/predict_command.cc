@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/console.h"
 #include "base/finite.h"
 #include "base/text.h"
@@ -131,15 +130,6 @@ absl::Status CheckDestination(const Path& out, const Arguments& arguments) {
     }
   }
   return absl::OkStatus();
-}
-
-absl::Status WriteToStandardOutput(absl::string_view rows) {
-  if (OutputIsTerminal()) {
-    if (!rows.empty()) Say(absl::StripSuffix(rows, "\n"));
-    return absl::OkStatus();
-  }
-  const bool written = std::fwrite(rows.data(), 1, rows.size(), stdout) == rows.size() && std::fflush(stdout) == 0;
-  return written ? absl::OkStatus() : SystemFailure("cannot write to standard output");
 }
 
 Names KeptColumns(const Arguments& arguments, const proto::Source& source) {

@@ -99,9 +99,7 @@ absl::Status Export(const StudyFolder& study, const Arguments& arguments) {
   if (format != "csv" && format != "json") return BadInput("--format takes csv or json");
   if (out && Exists(*out)) return BadInput(out->string(), " exists; remove it first, or choose another --out");
   const std::string text = format == "csv" ? AsCsv(study) : JsonText(DescribeAll(study), 2) + "\n";
-  if (out) return ReplaceFile(*out, text);
-  Say(text.substr(0, text.size() - 1));
-  return absl::OkStatus();
+  return out ? ReplaceFile(*out, text) : WriteToStandardOutput(text);
 }
 
 absl::Status Execute(const std::string& verb, const Words& words) {
