@@ -242,5 +242,18 @@ TEST_F(Studies, FinalistsTrainOnNewSeedsAndOnlyTheWinnerSeesTheTestSet) {
   EXPECT_EQ(result["metrics"]["test_loss"], ReadJson("again/result.json")["metrics"]["test_loss"]);
 }
 
+TEST_F(Studies, CheckLooksAtTheEarlierStudyAndPlacesReplicasAsARunDoes) {
+  const auto check = [&](const Words& more) {
+    Words words = Study(more);
+    words.insert(words.begin(), {"check", "--job=job.json"});
+    return Halyard(words);
+  };
+  const Finished absent = check({"tune.start_from=absent"});
+  EXPECT_EQ(absent.status, 2);
+  EXPECT_THAT(absent.output, testing::HasSubstr("tune.start_from"));
+  EXPECT_THAT(check({R"(topology={"workers": 2, "gpus_per_worker": 2})"}).output,
+              testing::ContainsRegex("replica 1 +worker 0.*replica 2 +worker 1"));
+}
+
 }  // namespace
 }  // namespace halyard

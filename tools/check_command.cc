@@ -9,6 +9,7 @@
 #include "chief/job_data.h"
 #include "chief/report/study_report.h"
 #include "chief/sizing.h"
+#include "chief/study.h"
 #include "chief/variable_checks.h"
 #include "data/unicode.h"
 #include "job/cluster.h"
@@ -115,9 +116,10 @@ std::string DescribeTasks(const proto::Job& job, const Model& model, int64_t& to
     ++shard;
   }
   const bool on_gpu = topology.gpus_per_worker() > 0;
+  const int replicas_per_worker = std::max(1.0, topology.gpus_per_worker());
   for (int replica = 0; replica < replicas; ++replica) {
     const int slots = job.training().has_slots() ? DivideUp(job.training().slots() - replica, replicas) : 1;
-    add(absl::StrCat("replica ", replica), Member{Role::kWorker, replica % topology.workers()}.Name(),
+    add(absl::StrCat("replica ", replica), Member{Role::kWorker, replica / replicas_per_worker}.Name(),
         ReplicaBytes(model, slots, on_gpu),
         absl::StrCat("gradients of ", Count(slots, "slot"), "; up to ", ByteSize(model.ActivationBytes()),
                      " of activations", on_gpu ? " on its GPU" : ""));
@@ -167,6 +169,7 @@ absl::Status Check(const Words& words) {
   std::optional<Tuner> tuner;
   if (job.has_tune()) {
     ASSIGN_OR_RETURN(tuner, Tuner::Create(job));
+    if (job.tune().has_start_from()) RETURN_IF_ERROR(EarlierTrials(job.tune(), tuner->space()).status());
   }
   if (job.has_command()) {
     Say(absl::StrCat(tuner ? DescribePlan(job, *tuner) + "\n\n" : "", file->string(),
