@@ -6,7 +6,7 @@
 #include "chief/report/progress.h"
 #include "chief/report/study_report.h"
 #include "chief/report/summary.h"
-#include "chief/study_folder.h"
+#include "chief/studies/study_folder.h"
 #include "tools/csv_output.h"
 #include "tuner/importance.h"
 

@@ -4,7 +4,7 @@
 #include "base/trace.h"
 #include "chief/interrupt.h"
 #include "chief/runs/scores.h"
-#include "chief/warm_start.h"
+#include "chief/runs/warm_start.h"
 #include "worker/lease.h"
 
 namespace halyard {

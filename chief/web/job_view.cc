@@ -3,7 +3,7 @@
 #include "chief/report/result_file.h"
 #include "chief/report/settings.h"
 #include "chief/report/study_report.h"
-#include "chief/study_folder.h"
+#include "chief/studies/study_folder.h"
 #include "chief/web/curves.h"
 #include "job/job.h"
 #include "job/tune_spec.h"

@@ -1,4 +1,4 @@
-#include "chief/metric_lines.h"
+#include "chief/commands/metric_lines.h"
 
 #include <cstring>
 

@@ -1,9 +1,9 @@
-#include "chief/evaluator.h"
+#include "chief/runs/evaluator.h"
 
 #include "base/console.h"
 #include "base/sleep.h"
 #include "chief/interrupt.h"
-#include "chief/run.h"
+#include "chief/runs/run.h"
 #include "storage/checkpoint_store.h"
 
 namespace halyard {

@@ -1,4 +1,4 @@
-#include "chief/warm_start.h"
+#include "chief/runs/warm_start.h"
 
 #include <set>
 

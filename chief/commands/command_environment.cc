@@ -1,4 +1,4 @@
-#include "chief/command_environment.h"
+#include "chief/commands/command_environment.h"
 
 #include "absl/strings/str_join.h"
 #include "job/proto_json.h"

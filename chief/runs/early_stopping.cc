@@ -1,4 +1,4 @@
-#include "chief/early_stopping.h"
+#include "chief/runs/early_stopping.h"
 
 #include "job/model_spec.h"
 

@@ -1,6 +1,6 @@
 #include "base/fuzzing.h"
 #include "base/testing.h"
-#include "chief/metric_lines.h"
+#include "chief/commands/metric_lines.h"
 
 namespace halyard {
 

@@ -1,7 +1,7 @@
 // What each process of the user's own program is told.
 #pragma once
 
-#include "chief/run.h"
+#include "chief/runs/run.h"
 
 namespace halyard {
 

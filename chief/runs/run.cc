@@ -1,13 +1,13 @@
-#include "chief/run.h"
+#include "chief/runs/run.h"
 
 #include <cmath>
 
 #include "base/console.h"
 #include "base/trace.h"
-#include "chief/checkpointer.h"
-#include "chief/early_stopping.h"
 #include "chief/footprint.h"
 #include "chief/interrupt.h"
+#include "chief/runs/checkpointer.h"
+#include "chief/runs/early_stopping.h"
 #include "chief/runs/histograms.h"
 #include "chief/runs/lease_times.h"
 #include "chief/runs/manifest.h"

@@ -1,7 +1,7 @@
 // The life of one run of the user's own program. docs/commands.md has what the program sees.
 #pragma once
 
-#include "chief/run.h"
+#include "chief/runs/run.h"
 
 namespace halyard {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "chief/run.h"
+#include "chief/runs/run.h"
 #include "tuner/tuner.h"
 
 namespace halyard {

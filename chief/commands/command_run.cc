@@ -1,4 +1,4 @@
-#include "chief/command_run.h"
+#include "chief/commands/command_run.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -11,9 +11,9 @@
 #include "base/hash.h"
 #include "base/trace.h"
 #include "chief/calls.h"
-#include "chief/command_environment.h"
+#include "chief/commands/command_environment.h"
+#include "chief/commands/metric_lines.h"
 #include "chief/interrupt.h"
-#include "chief/metric_lines.h"
 #include "chief/recoveries.h"
 #include "chief/runs/lease_times.h"
 #include "chief/runs/run_log.h"

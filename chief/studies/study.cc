@@ -1,16 +1,16 @@
-#include "chief/study.h"
+#include "chief/studies/study.h"
 
 #include <numeric>
 #include <shared_mutex>
 #include <thread>
 
 #include "base/console.h"
-#include "chief/command_run.h"
+#include "chief/commands/command_run.h"
 #include "chief/interrupt.h"
 #include "chief/report/study_report.h"
 #include "chief/sizing.h"
-#include "chief/study_folder.h"
-#include "chief/study_result.h"
+#include "chief/studies/study_folder.h"
+#include "chief/studies/study_result.h"
 #include "chief/watch/bottleneck.h"
 #include "job/tune_spec.h"
 

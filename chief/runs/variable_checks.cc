@@ -1,6 +1,6 @@
-#include "chief/variable_checks.h"
+#include "chief/runs/variable_checks.h"
 
-#include "chief/warm_start.h"
+#include "chief/runs/warm_start.h"
 #include "optim/update_plan.h"
 
 namespace halyard {

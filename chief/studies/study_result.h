@@ -1,7 +1,7 @@
 #pragma once
 
-#include "chief/run.h"
-#include "chief/study_folder.h"
+#include "chief/runs/run.h"
+#include "chief/studies/study_folder.h"
 
 namespace halyard {
 

@@ -1,4 +1,4 @@
-#include "chief/checkpointer.h"
+#include "chief/runs/checkpointer.h"
 
 #include <algorithm>
 

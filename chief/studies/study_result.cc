@@ -1,4 +1,4 @@
-#include "chief/study_result.h"
+#include "chief/studies/study_result.h"
 
 #include "chief/report/result_file.h"
 #include "chief/report/summary.h"

@@ -1,4 +1,4 @@
-// The life of one plain job or one trial: stand up, lease steps, evaluate, checkpoint, recover. Its parts are in runs/.
+// The life of one plain job or one trial: stand up, lease steps, evaluate, checkpoint, recover.
 #pragma once
 
 #include "chief/context.h"

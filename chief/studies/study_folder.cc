@@ -1,6 +1,6 @@
-#include "chief/study_folder.h"
+#include "chief/studies/study_folder.h"
 
-#include "chief/command_run.h"
+#include "chief/commands/command_run.h"
 #include "job/job.h"
 #include "job/proto_json.h"
 #include "storage/checkpoint_store.h"
