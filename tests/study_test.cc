@@ -142,6 +142,14 @@ TEST_F(Studies, AnotherObjectiveIsRefusedAndALargerBudgetContinues) {
   EXPECT_EQ(wider["trials"][5]["parameters"], first["trials"][5]["parameters"]);
 }
 
+TEST_F(Studies, TheWinnerOfAnEnlargedOneKeepsTheLengthOfItsSchedule) {
+  const std::string cosine = R"(optimizer.schedule={"cosine": {}})";
+  Train("out", Study({cosine}));
+  Train("out", Study({cosine, "training.epochs=6.75"}));
+  EXPECT_EQ(Halyard({"run", "--job=out/best/job.json", "--job_dir=again"}).status, 0);
+  EXPECT_TRUE(Identical("out", "again"));
+}
+
 TEST_F(Studies, ANewOneStartsFromAnOldOnesBest) {
   const Json old = Train("old", Study());
   const Json next = Train("next", Study({"tune.start_from=old", "tune.max_trials=2", kAsha}));

@@ -129,6 +129,11 @@ absl::Status StudyFolder::PublishBest(const Trial& winner, const Json& result) c
   RETURN_IF_ERROR(JsonLines::Open(partial / "metrics.jsonl", within_result).status());
   ASSIGN_OR_RETURN(proto::Job job, JobOf({winner.id}));
   job.set_name(job.name() + "_best");
+  if (job.optimizer().schedule().has_cosine()) {
+    // Its length was fixed as the trial started, and the study's budget may have grown since.
+    ASSIGN_OR_RETURN(const proto::Job as_run, LoadJob(from / "job.json"));
+    *job.mutable_optimizer()->mutable_schedule() = as_run.optimizer().schedule();
+  }
   // A share of a card was for the study's sake.
   if (const double gpus = job.topology().gpus_per_worker(); gpus > 0 && gpus < 1) {
     job.mutable_topology()->set_gpus_per_worker(1.0 / job.topology().workers());
