@@ -9,13 +9,14 @@
 #include <cstring>
 
 #include "base/c_strings.h"
+#include "base/environment.h"
 #include "base/json.h"
 
 namespace halyard {
 namespace {
 
 absl::StatusOr<std::vector<std::string>> ProgramWords() {
-  const Json words = ParseJson(absl::NullSafeStringView(std::getenv("HALYARD_PROGRAM"))).value_or(Json());
+  const Json words = ParseJson(EnvironmentVariable("HALYARD_PROGRAM")).value_or(Json());
   if (!words.is_array() || words.empty() || !std::ranges::all_of(words, &Json::is_string)) {
     return BadInput("the job's model is computed by a program; start that program on this host, in place of halyard");
   }
@@ -24,8 +25,7 @@ absl::StatusOr<std::vector<std::string>> ProgramWords() {
 
 // Its host decides what a signal to stop means, so the program ignores those.
 pid_t Start(std::vector<std::string>& words, const Descriptor& line) {
-  std::vector<std::string> environment = {absl::StrCat(kProgramLineVariable, "=", line.get())};
-  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  std::vector<std::string> environment = EnvironmentWith({{kProgramLineVariable, absl::StrCat(line.get())}});
   const std::vector<char*> arguments = CStrings(words), variables = CStrings(environment);
   const pid_t parent = getpid();
   const pid_t pid = fork();

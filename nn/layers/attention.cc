@@ -66,8 +66,8 @@ absl::StatusOr<Value> Build(Builder& builder, const proto::Layer& layer, std::sp
   const int64_t heads = attention.num_heads(), key_dim = attention.key_dim();
   const int64_t value_dim = attention.has_value_dim() ? attention.value_dim() : key_dim;
   const auto into_heads = [&](const char* name, const Value& x, int64_t dim) {
-    const Weights weights = AddWeights(builder, layer.name() + name, attention, {x.shape[1], heads, dim},
-                                       Fans::Of(x.shape[1], heads * dim), {heads, dim});
+    const KernelAndBias weights = AddWeights(builder, layer.name() + name, attention, {x.shape[1], heads, dim},
+                                             Fans::Of(x.shape[1], heads * dim), {heads, dim});
     return SwapAxes(builder, {Project(builder, weights, x, heads * dim).id, {x.shape[0], heads, dim}});
   };
   const Value queries = into_heads("/query", query, key_dim);
@@ -87,8 +87,9 @@ absl::StatusOr<Value> Build(Builder& builder, const proto::Layer& layer, std::sp
   const Value mixed = SwapAxes(builder, Multiply(builder, shares, values, false));
 
   const int64_t features = attention.has_output_shape() ? attention.output_shape() : query.shape[1];
-  const Weights weights = AddWeights(builder, layer.name() + "/attention_output", attention,
-                                     {heads, value_dim, features}, Fans::Of(heads * value_dim, features), {features});
+  const KernelAndBias weights =
+      AddWeights(builder, layer.name() + "/attention_output", attention, {heads, value_dim, features},
+                 Fans::Of(heads * value_dim, features), {features});
   return Project(builder, weights, {mixed.id, {query.shape[0], heads * value_dim}, query.mask}, features);
 }
 

@@ -17,7 +17,7 @@ absl::StatusOr<Value> Build(Builder& builder, const proto::Layer& layer, const V
   }
   const Shape kernel = {window.y.size, window.x.size, window.in_channels / window.groups, window.out_channels};
   const Fans fans = Fans::Of(kernel[0] * kernel[1] * kernel[2], kernel[0] * kernel[1] * kernel[3]);
-  const Weights weights = AddWeights(builder, layer.name(), conv, kernel, fans, {conv.filters()});
+  const KernelAndBias weights = AddWeights(builder, layer.name(), conv, kernel, fans, {conv.filters()});
   return Activate(builder, conv.activation(),
                   Linear<op::Conv, op::ConvInputGradient, op::ConvKernelGradient>(builder, window, weights, x,
                                                                                   OutputShape(window)));

@@ -7,7 +7,8 @@ namespace {
 
 absl::StatusOr<Value> Build(Builder& builder, const proto::Layer& layer, const Value& x) {
   const int64_t in = x.shape.back(), units = layer.dense().units();
-  const Weights weights = AddWeights(builder, layer.name(), layer.dense(), {in, units}, Fans::Of(in, units), {units});
+  const KernelAndBias weights =
+      AddWeights(builder, layer.name(), layer.dense(), {in, units}, Fans::Of(in, units), {units});
   return Activate(builder, layer.dense().activation(), Project(builder, weights, x, units));
 }
 

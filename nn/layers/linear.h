@@ -6,17 +6,17 @@
 namespace halyard {
 
 // The variables of a layer that multiplies by a kernel.
-struct Weights {
+struct KernelAndBias {
   TensorId kernel = kNoTensor;
   TensorId bias = kNoTensor;
 };
 
 // "<name>/kernel" and "<name>/bias", as a layer's arguments describe them.
-Weights AddWeights(Builder& builder, const std::string& name, const auto& arguments, const Shape& kernel_shape,
-                   Fans fans, const Shape& bias_shape) {
-  Weights weights = {builder.AddVariable(name + "/kernel", kernel_shape,
-                                         Initially(arguments.kernel_initializer(), fans),
-                                         builder.KernelRegularizer(arguments))};
+KernelAndBias AddWeights(Builder& builder, const std::string& name, const auto& arguments, const Shape& kernel_shape,
+                         Fans fans, const Shape& bias_shape) {
+  KernelAndBias weights = {builder.AddVariable(name + "/kernel", kernel_shape,
+                                               Initially(arguments.kernel_initializer(), fans),
+                                               builder.KernelRegularizer(arguments))};
   if (!arguments.use_bias()) return weights;
   const auto units = static_cast<double>(ElementCount(bias_shape));
   weights.bias =
@@ -27,7 +27,8 @@ Weights AddWeights(Builder& builder, const std::string& name, const auto& argume
 
 // The kernel applied to x, plus the bias. The three op kinds say how.
 template <typename Forward, typename InputGradient, typename KernelGradient, typename Geometry>
-Value Linear(Builder& builder, const Geometry& geometry, Weights weights, const Value& x, const Shape& out_shape) {
+Value Linear(Builder& builder, const Geometry& geometry, KernelAndBias weights, const Value& x,
+             const Shape& out_shape) {
   Value y = builder.Emit(Forward{geometry}, {x.id, weights.kernel, weights.bias}, out_shape);
   builder.Differentiate(x, y, [=, &builder](TensorId dy) {
     builder.Emit(
@@ -38,7 +39,7 @@ Value Linear(Builder& builder, const Geometry& geometry, Weights weights, const 
 }
 
 // From the last axis of x to one of `units`.
-inline Value Project(Builder& builder, Weights weights, const Value& x, int64_t units) {
+inline Value Project(Builder& builder, KernelAndBias weights, const Value& x, int64_t units) {
   Shape shape = x.shape;
   shape.back() = units;
   const Product product = {builder.LinesOf(x).lines, x.shape.back(), units};
