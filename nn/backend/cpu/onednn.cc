@@ -114,22 +114,32 @@ struct Matrices {
   Desc desc() const { return Floats(dims, order()); }
 };
 
-// Unless null, `packed` keeps the right operand from one call to the next, in the order that the product prefers.
-void AddProduct(StepList& steps, bool rounds, const Matrices& left, const Matrices& right, Place out, Place bias = {},
-                bool relu = false, Place* packed = nullptr) {
+// Converts an operand for a product. Unless null, `kept` has the conversions so far of operands that do not change
+// again.
+Place FactorAs(StepList& steps, bool rounds, const Desc& wanted, const Matrices& given, Conversions* kept) {
+  if (kept == nullptr) return CopyAs(steps, wanted, given.desc(), given.place);
+  // A copy that keeps the order serves the matrix and its transpose alike.
+  const bool reordered = wanted != Factor(rounds, given.dims, given.order());
+  const Place from = given.place;
+  Place& copy = (*kept)[{from.storage, from.at, from.skip, wanted.get_size(), reordered ? 1 + given.transposed : 0}];
+  if (!copy.exists()) copy = CopyAs(steps, wanted, given.desc(), from);
+  return copy;
+}
+
+// In a recurrence the left operand changes with each step, and the right is worth the order that the product prefers.
+void AddProduct(StepList& steps, bool rounds, Conversions& kept, const Matrices& left, const Matrices& right, Place out,
+                Place bias = {}, bool relu = false, bool recurrent = false) {
   Matrices result = {left.dims, false, out};
   result.dims.back() = right.dims.back();
   const Desc a = Factor(rounds, left.dims, left.order()), c = result.desc();
   const Desc row = bias.exists() ? Floats({1, result.dims.back()}, Tag::ab) : Desc();
   const auto product = Describe<dnnl::matmul>(
-      std::tuple(a, Factor(rounds, right.dims, packed != nullptr ? Tag::any : right.order()), row, c), Attributes(relu),
+      std::tuple(a, Factor(rounds, right.dims, recurrent ? Tag::any : right.order()), row, c), Attributes(relu),
       /*allow_empty=*/false);
   const Desc b = product.weights_desc();
-  const Place weights = packed != nullptr && packed->exists() ? *packed : CopyAs(steps, b, right.desc(), right.place);
-  if (packed != nullptr) *packed = weights;
   AddPrimitive<dnnl::matmul>(steps, product,
-                             {{DNNL_ARG_SRC, a, CopyAs(steps, a, left.desc(), left.place)},
-                              {DNNL_ARG_WEIGHTS, b, weights},
+                             {{DNNL_ARG_SRC, a, FactorAs(steps, rounds, a, left, recurrent ? nullptr : &kept)},
+                              {DNNL_ARG_WEIGHTS, b, FactorAs(steps, rounds, b, right, &kept)},
                               {DNNL_ARG_BIAS, row, bias},
                               {DNNL_ARG_DST, c, out}});
 }
@@ -149,6 +159,9 @@ Dims KernelDims(const Window& w) {
 }
 
 Desc AsResult(const Desc& factor) { return Floats(DimsOf(factor), Tag::any); }
+
+// oneDNN's bfloat16 kernels for a few channels, as in a first layer, are slower than its float32 ones.
+bool GainsFromRounding(const Window& window) { return window.in_channels >= 8; }
 
 // A convolution's operands, with their formats left to oneDNN.
 struct Convolution {
@@ -234,30 +247,32 @@ Stored OneDnn::In(const Format& format, Copies& tensor) {
 }
 
 void OneDnn::Dense(const Product& product, Place x, Place kernel, Place bias, bool relu, Place y) {
-  AddProduct(steps_, rounds_, {{product.rows, product.in}, false, x}, {{product.in, product.out}, false, kernel}, y,
-             bias, relu);
+  AddProduct(steps_, rounds_, conversions_, {{product.rows, product.in}, false, x},
+             {{product.in, product.out}, false, kernel}, y, bias, relu);
 }
 
 void OneDnn::DenseInputGradient(const Product& product, Place dy, Place kernel, Place dx) {
-  AddProduct(steps_, rounds_, {{product.rows, product.out}, false, dy}, {{product.out, product.in}, true, kernel}, dx);
+  AddProduct(steps_, rounds_, conversions_, {{product.rows, product.out}, false, dy},
+             {{product.out, product.in}, true, kernel}, dx);
 }
 
 void OneDnn::DenseKernelGradient(const Product& product, Place x, Place dy, Place dkernel) {
-  AddProduct(steps_, rounds_, {{product.in, product.rows}, true, x}, {{product.rows, product.out}, false, dy}, dkernel);
+  AddProduct(steps_, rounds_, conversions_, {{product.in, product.rows}, true, x},
+             {{product.rows, product.out}, false, dy}, dkernel);
 }
 
 void OneDnn::RecurrentProduct(const Product& product, Place x, Place kernel, bool transposed, Place y) {
-  AddProduct(steps_, rounds_, {{product.rows, product.in}, false, x}, {{product.in, product.out}, transposed, kernel},
-             y, {}, false, &packed_[{kernel.at, transposed}]);
+  AddProduct(steps_, rounds_, conversions_, {{product.rows, product.in}, false, x},
+             {{product.in, product.out}, transposed, kernel}, y, {}, false, /*recurrent=*/true);
 }
 
 void OneDnn::Products(const op::Products& products, Place a, Place b, Place c) {
-  AddProduct(steps_, rounds_, {{products.count, products.rows, products.in}, products.transpose_a, a},
+  AddProduct(steps_, rounds_, conversions_, {{products.count, products.rows, products.in}, products.transpose_a, a},
              {{products.count, products.in, products.out}, products.transpose_b, b}, c);
 }
 
 Stored OneDnn::Conv(int rows, const Window& window, Copies& x, Place kernel, Place bias, bool relu) {
-  const Convolution c(rows, window, bias.exists(), rounds_);
+  const Convolution c(rows, window, bias.exists(), rounds_ && GainsFromRounding(window));
   const auto chosen = c.Choose([&](dnnl::algorithm algorithm) { return c.Forward(algorithm, relu); });
   Stored y = NewImage(steps_, chosen.dst_desc());
   AddPrimitive<dnnl::convolution_forward>(
@@ -270,7 +285,7 @@ Stored OneDnn::Conv(int rows, const Window& window, Copies& x, Place kernel, Pla
 }
 
 Stored OneDnn::ConvInputGradient(int rows, const Window& window, Copies& dy, Place kernel) {
-  const Convolution c(rows, window, false, rounds_);
+  const Convolution c(rows, window, false, rounds_ && GainsFromRounding(window));
   const auto chosen = c.Choose([&](dnnl::algorithm algorithm) {
     return Describe<dnnl::convolution_backward_data>(
         std::tuple(algorithm, AsResult(c.x), c.kernel, c.y, c.strides, c.before, c.after), Attributes(),
@@ -286,7 +301,7 @@ Stored OneDnn::ConvInputGradient(int rows, const Window& window, Copies& dy, Pla
 }
 
 void OneDnn::ConvKernelGradient(int rows, const Window& window, Copies& x, Copies& dy, Place dkernel, Place dbias) {
-  const Convolution c(rows, window, dbias.exists(), rounds_);
+  const Convolution c(rows, window, dbias.exists(), rounds_ && GainsFromRounding(window));
   const auto chosen = c.Choose([&](dnnl::algorithm algorithm) {
     return Describe<dnnl::convolution_backward_weights>(
         std::tuple(algorithm, c.x, AsResult(c.kernel), c.bias, c.y, c.strides, c.before, c.after), Attributes(),

@@ -35,6 +35,9 @@ Format BlockedFormat(int rows, int height, int width, int channels, int block);
 // A tensor and the copies of it in other formats that steps have needed so far. The first is the original.
 using Copies = std::vector<Stored>;
 
+// Products' operands in other types or orders: by the original's place, the copy's bytes and the kind of its order.
+using Conversions = std::map<std::tuple<Storage, int64_t, int64_t, size_t, int>, Place>;
+
 // Adds steps to a list. Its methods throw what oneDNN throws; Guard turns that into a status.
 class OneDnn {
  public:
@@ -64,8 +67,7 @@ class OneDnn {
  private:
   StepList& steps_;
   const bool rounds_;
-  // Recurrent kernels in their products' orders, by position and transposition.
-  std::map<std::pair<int64_t, bool>, Place> packed_;
+  Conversions conversions_;
 };
 
 }  // namespace halyard::cpu

@@ -17,12 +17,13 @@ void AddParts(StepList& steps, const Winograd& conv, const std::vector<Place>& u
 }  // namespace
 
 bool Compiler::SuitsWinograd(const Window& w) {
-  // The transformed kernel is read for every few tiles. At 256 x 256 channels that has used up the lead over oneDNN.
-  constexpr int64_t kMostChannelPairs = 128 * 256;
+  // The transformed kernel is read for every few tiles. At 256 x 256 channels that has used up the lead over oneDNN,
+  // unless narrow vectors make arithmetic the dearer part.
   const int block = WinogradBlock();
+  const int64_t most_channel_pairs = block == 16 ? 128 * 256 : 256 * 512;
   return block > 0 && w.groups == 1 && w.y.size == 3 && w.x.size == 3 && w.y.stride == 1 && w.x.stride == 1 &&
          w.in_channels % block == 0 && w.out_channels % block == 0 &&
-         int64_t{w.in_channels} * w.out_channels <= kMostChannelPairs && std::min(w.y.out, w.x.out) >= 3;
+         int64_t{w.in_channels} * w.out_channels <= most_channel_pairs && std::min(w.y.out, w.x.out) >= 3;
 }
 
 void Compiler::AddWinograd(const Winograd& conv, bool backward, const Op& op) {
