@@ -104,7 +104,7 @@ class Runner {
   Json Metrics() const { return MetricsAt(job_.model(), progress_); }
 
   double SecondsLeft() const {
-    return job_.training().has_max_seconds() ? job_.training().max_seconds() - Seconds() : INFINITY;
+    return job_.training().has_max_seconds() ? job_.training().max_seconds() + uncharged_seconds_ - Seconds() : INFINITY;
   }
 
   bool Over() const {
@@ -140,6 +140,8 @@ class Runner {
     best_ = checkpoints_.FindBest();
     ASSIGN_OR_RETURN(log_, RunLog::Open(job_, folder_, terms_, step()));
     RETURN_IF_ERROR(stand_.StandUp(start ? &*start : nullptr, /*tests=*/false));
+    // A user's program may take longer to import its libraries than it was given to train.
+    if (first && job_.model().has_external()) uncharged_seconds_ = stand_.seconds_to_stand_up();
     histograms_.emplace(model_.layout, step());
     Show();
     checkpointer_.emplace(job_.checkpoint(), checkpoints_, topology().shards(), topology().has_room_for_snapshots(),
@@ -329,6 +331,7 @@ class Runner {
   std::optional<proto::Progress> reported_;
   Json test_metrics_ = Json::object();
   double busy_seconds_ = 0;
+  double uncharged_seconds_ = 0;
   double seconds_to_first_step_ = 0;
 
   // Of the current topology.

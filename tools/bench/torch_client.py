@@ -23,8 +23,6 @@ import torch_peer  # noqa: E402
 import workloads  # noqa: E402
 
 WORKERS = 2
-# A run's time counts that in which its workers import PyTorch.
-START_SECONDS = 4
 batch, rule = workloads.WORKLOADS[options.workload]
 data = [torch.from_numpy(array).flatten(0, 1) for array in workloads.batches(options.workload, 64 * WORKERS, 0)]
 clicks = options.workload == "ctr"
@@ -44,7 +42,7 @@ trainer = Trainer(
     load_weights=False,
     quiet=True,
 )
-for *inputs, labels in trainer.batches(TensorDataset(*data), WORKERS * batch, seconds=START_SECONDS + options.seconds):
+for *inputs, labels in trainer.batches(TensorDataset(*data), WORKERS * batch, seconds=options.seconds):
     if inputs[0].dim() == 4:
         inputs[0] = inputs[0].permute(0, 3, 1, 2)
     loss = (
@@ -55,8 +53,8 @@ for *inputs, labels in trainer.batches(TensorDataset(*data), WORKERS * batch, se
     loss.backward()
     trainer.step(loss)
 assert trainer.result is not None
-# As the peer does, it leaves out the first steps, in which PyTorch compiles its kernels.
-first, *_, last = trainer.result.history
+# As the peer does, it leaves out the first steps, in which PyTorch compiles its kernels, and the making of the table.
+first, *_, last = (line for line in trainer.result.history if line["epoch"] >= 1 or not clicks)
 workloads.report(
     "halyard.torch",
     options.workload,

@@ -80,6 +80,8 @@ def run_job(
             "HALYARD_PROGRAM": json.dumps([sys.executable, *command]),
             EARLIER_VARIABLE: json_text(earlier),
             "PYTHONUNBUFFERED": "1",
+            # PyTorch then puts large tensors on huge pages.
+            "THP_MEM_ALLOC_ENABLE": os.environ.get("THP_MEM_ALLOC_ENABLE", "1"),
         }
         output = call(words, quiet=quiet, files=handover.descriptors, environment=environment, folder=_first_folder)
     return Result(job_dir) if job_folder_in(output) else None
