@@ -26,12 +26,12 @@ void ShardSet::Describe(proto::Sharding& sharding) const {
 }
 
 absl::StatusOr<std::vector<proto::Reply>> ShardSet::Ask(absl::FunctionRef<bool(int)> chosen, const char* purpose,
-                                                        Fill fill) const {
+                                                        Fill fill, double more_seconds) const {
   std::vector<Call> calls;
   for (size_t shard = 0; shard < hosts_.size(); ++shard) {
     if (chosen(shard)) fill(shard, calls.emplace_back(hosts_[shard], id_, shard).command);
   }
-  Replies replies = Make(std::move(calls), {purpose, wait_seconds_});
+  Replies replies = Make(std::move(calls), {purpose, wait_seconds_ + more_seconds});
   RETURN_IF_ERROR(replies.status);
   return std::move(replies.all);
 }
@@ -44,7 +44,8 @@ absl::StatusOr<std::vector<proto::Reply>> ShardSet::AskAll(const char* purpose, 
   return Ask([](int) { return true; }, purpose, fill);
 }
 
-absl::Status ShardSet::Create(std::vector<proto::ShardSpec> specs) const {
+absl::Status ShardSet::Create(std::vector<proto::ShardSpec> specs) {
+  table_bytes_ = specs[0].table_memory_bytes();
   const auto fill = [&](int shard, proto::Command& command) {
     *command.mutable_create_shard() = std::move(specs[shard]);
   };
@@ -124,7 +125,10 @@ absl::Status ShardSet::WriteRows(absl::FunctionRef<absl::Status(const RowSink&)>
 
 absl::StatusOr<std::vector<proto::TableUse>> ShardSet::FreezeRows(int64_t since) const {
   const auto fill = [&](int, proto::Command& command) { command.mutable_rows()->set_freeze_since(since); };
-  ASSIGN_OR_RETURN(const auto replies, AskAll("to copy its tables' changes for a checkpoint", fill));
+  // It may have to write out all that it has in memory.
+  constexpr double kSlowDiskBytesPerSecond = 50e6;
+  ASSIGN_OR_RETURN(const auto replies, Ask([](int) { return true; }, "to copy its tables' changes for a checkpoint",
+                                           fill, table_bytes_ / kSlowDiskBytesPerSecond));
   std::vector<proto::TableUse> uses(replies.size());
   std::ranges::transform(replies, uses.begin(), &proto::Reply::table_use);
   return uses;

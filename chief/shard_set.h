@@ -21,7 +21,7 @@ class ShardSet {
   void Describe(proto::Sharding& sharding) const;
 
   // One spec for each shard.
-  absl::Status Create(std::vector<proto::ShardSpec> specs) const;
+  absl::Status Create(std::vector<proto::ShardSpec> specs);
 
   // A piece is at most kPieceFloats long. No lease may be in progress, except while a snapshot is read.
   absl::Status Write(int plane, Range piece, const float* values) const;
@@ -48,7 +48,7 @@ class ShardSet {
 
   // One call to each of the shards that are chosen, that hold part of a range, or that there are.
   absl::StatusOr<std::vector<proto::Reply>> Ask(absl::FunctionRef<bool(int shard)> chosen, const char* purpose,
-                                                Fill fill) const;
+                                                Fill fill, double more_seconds = 0) const;
   absl::StatusOr<std::vector<proto::Reply>> AskHolders(Range range, const char* purpose, Fill fill) const;
   absl::StatusOr<std::vector<proto::Reply>> AskAll(const char* purpose, Fill fill) const;
   proto::Command::State StateOf(int shard, int plane, Range piece) const;
@@ -58,6 +58,8 @@ class ShardSet {
   const std::vector<Range> ranges_;
   const bool resident_;
   const double wait_seconds_;
+  // Each shard's budget for its tables.
+  int64_t table_bytes_ = 0;
 };
 
 }  // namespace halyard

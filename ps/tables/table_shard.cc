@@ -7,7 +7,7 @@ namespace {
 
 // Of the budget. The rest is for sorting a checkpoint's rows, and for what the store's threads leave unused in the
 // heap.
-constexpr double kShareOfRows = 0.64;
+constexpr double kShareOfRows = 0.58;
 constexpr double kShareOfStore = 0.24;
 // Rows of the least size then stay within RowCache::kMostRows.
 constexpr int64_t kMostPartitionBytes = 20 * RowCache::kMostRows;
