@@ -2,6 +2,7 @@
 import pytest
 
 from machines import JOB, assert_matches_local_run, connected, roles_of, serve_ssh
+from scripts import assert_fitted_once, script_command
 from support import HALYARD, debian
 
 OPEN_MPI = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]
@@ -27,3 +28,10 @@ def test_ranks_on_machines_whose_names_resolve_only_to_loopback(box):
     assert roles_of(first.home / "out") == [("chief", "first"), ("ps", "first"), ("worker", "first"),
                                             ("worker", "second")]
     assert_matches_local_run(box, first.home / "out")
+
+
+def test_mpirun_starts_a_pytorch_script(box, wheel_home):
+    debian("openmpi-bin", "openssh-client")
+    machine, = connected(box, "one")
+    assert_fitted_once(machine.run(*OPEN_MPI, "-n", 2, *script_command(box, wheel_home)))
+    assert [role for role, _ in roles_of(machine.home / "out")] == ["chief", "worker", "worker"]

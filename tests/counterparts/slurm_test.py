@@ -4,6 +4,7 @@ import os
 import pytest
 
 from machines import JOB, assert_matches_local_run, connected, read_json, roles_of
+from scripts import assert_fitted_once, script_command
 from support import HALYARD, debian, eventually
 
 CONFIG = """ClusterName=test
@@ -73,3 +74,8 @@ def test_a_batch_script_runs_alone_and_then_two_steps_side_by_side(box, slurm):
 def test_every_task_exits_2_for_a_bad_job(slurm):
     output = slurm.run("srun", "--nodes=2", "--ntasks=3", HALYARD, "run", *JOB, "training.epohcs=1", status=2)
     assert output.count('did you mean "epochs"') == 3
+
+
+def test_srun_starts_a_pytorch_script(box, slurm, wheel_home):
+    assert_fitted_once(slurm.run("srun", "--nodes=2", "--ntasks=2", *script_command(box, wheel_home)))
+    assert roles_of(slurm.home / "out") == [("chief", "node08"), ("worker", "node08"), ("worker", "node09")]

@@ -127,10 +127,11 @@ def main() -> None:
         else:
             first_steps = int(options.rows / BATCH / COLUMNS)
             overrides = write_data(folder, first_steps, options.timed_steps)
-        whole = train(folder / "whole", overrides, first_steps)
+        room = int(2 * ROW_BYTES * options.rows)
+        whole = train(folder / "whole", [*overrides, f"topology.table_memory_bytes={room}"], first_steps)
         rows = whole.use["rows_in_memory"]
         if whole.use["misses"] > 0:
-            raise SystemExit("the table does not fit in this machine's memory; give fewer --rows")
+            raise SystemExit("the table has more rows than --rows")
         print(
             f"{rows:,} rows in memory: {whole.examples_per_second:,.0f} examples/s, {whole.seconds:.0f} s in all; "
             f"{whole.use['memory_bytes'] / rows - ROW_BYTES:.1f} bytes a row beyond its {ROW_BYTES}; "

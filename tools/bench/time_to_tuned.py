@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times a study from launch to a validation loss, beside Optuna with PyTorch and KerasTuner on the same space.
 
-For each seed the loss is the highest of the three tuners' best ones, so all reach it. A peer is stopped once it has.
+For each seed the loss is the highest of the studies' best ones, so all reach it. KerasTuner is stopped once it has.
 """
 
 import argparse
@@ -22,12 +22,12 @@ from harness import HERE, add_python_options, halyard, print_head, print_row, tf
 Curve = list[tuple[float, float]]
 
 
-def run_halyard(job: Path, seed: int, folder: str) -> Curve:
+def run_halyard(job: Path, seed: int, folder: str, *overrides: str) -> Curve:
     """Only a rung's result counts, where the peers report each epoch."""
     curve: Curve = []
     log, start = Path(folder, "study.jsonl"), time.monotonic()
     command = [str(halyard()), "run", f"--job={job}", f"--job_dir={folder}", f"training.seed={seed}",
-               "topology.gpus_per_worker=0"]
+               "topology.gpus_per_worker=0", *overrides]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as chief:
         while chief.returncode is None:
             time.sleep(0.1)
@@ -41,7 +41,7 @@ def run_halyard(job: Path, seed: int, folder: str) -> Curve:
     return curve
 
 
-def run_peer(python: str, script: str, job: Path, seed: int, folder: str, enough: float) -> Curve:
+def run_peer(python: str, script: str, job: Path, seed: int, folder: str, enough: float = 0) -> Curve:
     curve: Curve = []
     start = time.monotonic()
     with subprocess.Popen([python, HERE / "tuning" / script, job, str(seed)], cwd=folder, stdout=subprocess.PIPE,
@@ -58,6 +58,10 @@ def run_peer(python: str, script: str, job: Path, seed: int, folder: str, enough
                 os.killpg(peer.pid, signal.SIGKILL)
 
 
+def reached(curves: list[Curve]) -> float:
+    return max(min(loss for _, loss in curve) for curve in curves)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", type=Path, help="a study of fashion_mlp.json's model, as tuning/job_file.py reads it")
@@ -65,22 +69,20 @@ def main() -> None:
     add_python_options(parser)
     options = parser.parse_args()
     job = options.job.resolve()
-    peers = [(torch_python(options), "optuna_study.py"), (tf_python(options), "kerastuner_study.py")]
     halyard()
-    print_head("Seed", "Loss", "Halyard", "Optuna", "KerasTuner")
+    print_head("Seed", "Loss", "Halyard", "Halyard, ASHA", "Optuna", "KerasTuner", "Whole: Halyard", "ASHA", "Optuna")
     rows = []
     for seed in options.seeds:
         with tempfile.TemporaryDirectory() as folder:
-            curves = [run_halyard(job, seed, folder)]
-        target = min(loss for _, loss in curves[0])
-        for python, script in peers:
-            with tempfile.TemporaryDirectory() as folder:
-                curves.append(run_peer(python, script, job, seed, folder, target))
-            target = max(target, min(loss for _, loss in curves[-1]))
+            whole = [run_halyard(job, seed, f"{folder}/own"),
+                     run_halyard(job, seed, f"{folder}/asha", "tune.scheduler=null"),
+                     run_peer(torch_python(options), "optuna_study.py", job, seed, folder)]
+            curves = [*whole, run_peer(tf_python(options), "kerastuner_study.py", job, seed, folder, reached(whole))]
+        target = reached(curves)
         rows.append([next(seconds for seconds, loss in curve if loss <= target) for curve in curves])
+        rows[-1] += [curve[-1][0] for curve in whole]
         print_row(seed, f"{target:.3f}", *(f"{seconds:.1f} s" for seconds in rows[-1]))
-    own, *others = map(statistics.mean, zip(*rows))
-    print_row("Mean", "", f"{own:.1f} s", *(f"{seconds:.1f} s ({seconds / own:.1f}×)" for seconds in others))
+    print_row("Mean", "", *(f"{statistics.mean(column):.1f} s" for column in zip(*rows)))
 
 
 if __name__ == "__main__":
