@@ -35,7 +35,9 @@ def table_commands(folder: Path, scale: int) -> Iterator[tuple[str, Cost]]:
     table, job = folder / "table.csv", folder / "table"
     # A line at a time, since a child's peak starts from this process's.
     with table.open("w") as file:
-        file.writelines(f"{line}\n" for line in itertools.chain([header], itertools.islice(itertools.cycle(rows), ROWS * scale)))
+        file.writelines(
+            f"{line}\n" for line in itertools.chain([header], itertools.islice(itertools.cycle(rows), ROWS * scale))
+        )
     spec = [f"--job={ROOT}/examples/table.json", f"data.train.csv.files={json.dumps([str(table)])}"]
     yield f"`check`, {ROWS:,} rows of CSV", timed("check", *spec)
     peak = timed("run", *spec, f"--job_dir={job}", "training.max_steps=1")[1]
@@ -57,8 +59,10 @@ def checkpoint_commands(folder: Path, scale: int) -> Iterator[tuple[str, Cost]]:
 def study_commands(folder: Path, scale: int) -> Iterator[tuple[str, Cost]]:
     job = folder / "study"
     tune = {"max_trials": TRIALS * scale, "space": {"optimizer.learning_rate": {"uniform": {"min": 0.001, "max": 0.1}}}}
-    yield f"a study of {TRIALS} tiny models", timed(
-        "run", f"--job={ROOT}/examples/table.json", f"--job_dir={job}", f"tune={json.dumps(tune)}")
+    yield (
+        f"a study of {TRIALS} tiny models",
+        timed("run", f"--job={ROOT}/examples/table.json", f"--job_dir={job}", f"tune={json.dumps(tune)}"),
+    )
     yield "`report`, of that", timed("report", job)
     yield "`study show`", timed("study", "show", job)
 

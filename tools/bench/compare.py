@@ -16,7 +16,17 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from harness import HERE, add_python_options, halyard, output_of, print_head, print_row, read_json, tf_python, torch_python
+from harness import (
+    HERE,
+    add_python_options,
+    halyard,
+    output_of,
+    print_head,
+    print_row,
+    read_json,
+    tf_python,
+    torch_python,
+)
 
 NOT_OFFERED = [("TF ps", "lstm")]
 # Halyard's own kernels follow oneDNN's limit.
@@ -65,8 +75,14 @@ def run_halyard(options: argparse.Namespace, precision: str, mode: str, job: Pat
 
 def run_torch_client(options: argparse.Namespace, job: Path) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        return last_rate(options.python, HERE / "torch_client.py", job.stem, f"--peers={options.peers}",
-                         f"--seconds={options.seconds}", f"--job-dir={folder}")
+        return last_rate(
+            options.python,
+            HERE / "torch_client.py",
+            job.stem,
+            f"--peers={options.peers}",
+            f"--seconds={options.seconds}",
+            f"--job-dir={folder}",
+        )
 
 
 def contest(options: argparse.Namespace) -> tuple[dict[str, Contender], dict[str, list[str]]]:
@@ -81,7 +97,9 @@ def contest(options: argparse.Namespace) -> tuple[dict[str, Contender], dict[str
         }, {"To the best": ["Halyard bfloat16", "PyTorch's best"], "To eager": ["Halyard bfloat16", "PyTorch eager"]}
     distributed: dict[str, Contender] = {"DDP": partial(run_torch, options, True)}
     if options.torch:
-        return {"halyard.torch": partial(run_torch_client, options), **distributed}, {"To DDP": ["halyard.torch", "DDP"]}
+        return {"halyard.torch": partial(run_torch_client, options), **distributed}, {
+            "To DDP": ["halyard.torch", "DDP"]
+        }
     rival = "DDP"
     if not options.bfloat16 and not options.shapes:
         distributed = {"TF ps": partial(run_peer, options, "tf_peer.py", "--workers 2"), **distributed}

@@ -40,7 +40,9 @@ def run_tensorflow(options: argparse.Namespace, hosts: list[Host], workload: str
     with contextlib.ExitStack() as running:
         for host, role, index in servers:
             running.enter_context(host.running(python, options.peers / "tf_peer.py", "serve", spec, role, index))
-        output = output_of(*hosts[0].command(python, "-c", TF_COORDINATOR, options.peers, workload, options.seconds, spec))
+        output = output_of(
+            *hosts[0].command(python, "-c", TF_COORDINATOR, options.peers, workload, options.seconds, spec)
+        )
     return float(json.loads(output.splitlines()[-1])["examples_per_second"])
 
 
@@ -48,14 +50,26 @@ def run_halyard(options: argparse.Namespace, hosts: list[Host], workload: str, t
     cluster, servers = servers_of(hosts)
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as running:
         folder = Path(name)
-        (folder / "cluster.json").write_text(json.dumps({"cluster": {"chief": [f"{hosts[0].address}:{PORT}"], **cluster}}))
+        (folder / "cluster.json").write_text(
+            json.dumps({"cluster": {"chief": [f"{hosts[0].address}:{PORT}"], **cluster}})
+        )
         flags = [f"--cluster={folder}/cluster.json", f"--credential={folder}/credential.pem" if tls else "--insecure"]
         for host, role, index in servers:
             running.enter_context(host.running(halyard(), role, f"--index={index}", *flags))
-        output_of(*hosts[0].command(
-            halyard(), "chief", *flags, f"--job={HERE / workload}.json", f"--job_dir={folder}/job", "topology.ps=1",
-            "topology.gpus_per_worker=0", f"training.max_seconds={options.seconds}", f"training.wire_precision={wire}",
-            *options.set))
+        output_of(
+            *hosts[0].command(
+                halyard(),
+                "chief",
+                *flags,
+                f"--job={HERE / workload}.json",
+                f"--job_dir={folder}/job",
+                "topology.ps=1",
+                "topology.gpus_per_worker=0",
+                f"training.max_seconds={options.seconds}",
+                f"training.wire_precision={wire}",
+                *options.set,
+            )
+        )
         return float(read_json(folder / "job/result.json")["examples_per_second"])
 
 

@@ -6,7 +6,7 @@ import math
 import statistics
 from collections.abc import Callable
 
-import optuna  # type: ignore[import-not-found]
+import optuna
 
 DEPTHS = [1, 1.2, 3, 3.2]
 SCALES = [[10, 3, 17, 3.5, 1.7, 8], [0.05, 10, 17, 0.1, 8, 14], [3, 3.5, 1.7, 10, 17, 8], [17, 8, 0.05, 10, 0.1, 14]]

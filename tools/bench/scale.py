@@ -80,8 +80,10 @@ def print_model(small: Costs, large: Costs) -> None:
     per_byte = (large.ps - small.ps) / ((LARGE - SMALL) / PS)
     per_batch = max(0, small.ps - per_byte * SMALL / PS)
     print(f"\nA ps takes {per_batch * 1e6:.0f} µs for a batch, and {per_byte * 1e9:.2f} ns for each byte of its shard.")
-    print(f"Modelled, not measured: {workers:,} async workers, {model_bytes / 1e6:.0f} MB of variables, "
-          f"{compute} s of compute, ps of {cores} cores, 100 Gb/s links.\n")
+    print(
+        f"Modelled, not measured: {workers:,} async workers, {model_bytes / 1e6:.0f} MB of variables, "
+        f"{compute} s of compute, ps of {cores} cores, 100 Gb/s links.\n"
+    )
     print_head("ps", "Batches a second that workers offer", "ps links carry", "ps cores serve", "Efficiency")
     for ps in (8, 16, 32, 64):
         offered = workers / (compute + 2 * model_bytes / link_bytes)
@@ -99,8 +101,13 @@ def main() -> None:
     costs = {}
     for case in [*((mode, n, SMALL) for mode in ("sync", "async") for n in (4, 16, 64)), ("async", 4, LARGE)]:
         cost = costs[case] = measure(options, *case)
-        print_row(*case[:2], f"{case[2] // MIB} MiB", f"{cost.efficiency:.0%}", f"{cost.chief * 1e6:,.0f}",
-                  f"{cost.ps * 1e6:,.0f}")
+        print_row(
+            *case[:2],
+            f"{case[2] // MIB} MiB",
+            f"{cost.efficiency:.0%}",
+            f"{cost.chief * 1e6:,.0f}",
+            f"{cost.ps * 1e6:,.0f}",
+        )
     print_model(costs["async", 4, SMALL], costs["async", 4, LARGE])
 
 

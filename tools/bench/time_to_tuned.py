@@ -26,8 +26,15 @@ def run_halyard(job: Path, seed: int, folder: str, *overrides: str) -> Curve:
     """Only a rung's result counts, where the peers report each epoch."""
     curve: Curve = []
     log, start = Path(folder, "study.jsonl"), time.monotonic()
-    command = [str(halyard()), "run", f"--job={job}", f"--job_dir={folder}", f"training.seed={seed}",
-               "topology.gpus_per_worker=0", *overrides]
+    command = [
+        str(halyard()),
+        "run",
+        f"--job={job}",
+        f"--job_dir={folder}",
+        f"training.seed={seed}",
+        "topology.gpus_per_worker=0",
+        *overrides,
+    ]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as chief:
         while chief.returncode is None:
             time.sleep(0.1)
@@ -35,7 +42,7 @@ def run_halyard(job: Path, seed: int, folder: str, *overrides: str) -> Curve:
             events = map(json.loads, log.read_text().split("\n")[:-1] if log.exists() else [])
             results = [event["result"] for event in events if event["event"] == "result"]
             losses = [result["metrics"]["val_loss"] for result in results if result["status"] == "done"]
-            curve += [(time.monotonic() - start, loss) for loss in losses[len(curve):]]
+            curve += [(time.monotonic() - start, loss) for loss in losses[len(curve) :]]
     if chief.returncode != 0:
         sys.exit(f"{' '.join(command)} failed")
     return curve
@@ -44,8 +51,13 @@ def run_halyard(job: Path, seed: int, folder: str, *overrides: str) -> Curve:
 def run_peer(python: str, script: str, job: Path, seed: int, folder: str, enough: float = 0) -> Curve:
     curve: Curve = []
     start = time.monotonic()
-    with subprocess.Popen([python, HERE / "tuning" / script, job, str(seed)], cwd=folder, stdout=subprocess.PIPE,
-                          text=True, start_new_session=True) as peer:
+    with subprocess.Popen(
+        [python, HERE / "tuning" / script, job, str(seed)],
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as peer:
         try:
             for line in peer.stdout or []:
                 if line.startswith("val_loss "):
@@ -74,9 +86,11 @@ def main() -> None:
     rows = []
     for seed in options.seeds:
         with tempfile.TemporaryDirectory() as folder:
-            whole = [run_halyard(job, seed, f"{folder}/own"),
-                     run_halyard(job, seed, f"{folder}/asha", "tune.scheduler=null"),
-                     run_peer(torch_python(options), "optuna_study.py", job, seed, folder)]
+            whole = [
+                run_halyard(job, seed, f"{folder}/own"),
+                run_halyard(job, seed, f"{folder}/asha", "tune.scheduler=null"),
+                run_peer(torch_python(options), "optuna_study.py", job, seed, folder),
+            ]
             curves = [*whole, run_peer(tf_python(options), "kerastuner_study.py", job, seed, folder, reached(whole))]
         target = reached(curves)
         rows.append([next(seconds for seconds, loss in curve if loss <= target) for curve in curves])

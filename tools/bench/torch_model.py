@@ -1,6 +1,6 @@
 """Builds a job file's model, optimizer and random data in PyTorch. What it cannot build the same way, it refuses."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -9,7 +9,12 @@ from torch import Tensor, nn
 
 Json = dict[str, Any]
 
-ACTIVATIONS = {"linear": nn.Identity, "relu": lambda: nn.ReLU(inplace=True), "gelu": nn.GELU, "silu": nn.SiLU}
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "linear": nn.Identity,
+    "relu": lambda: nn.ReLU(inplace=True),
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+}
 
 
 class Residual(nn.Module):
@@ -79,8 +84,16 @@ class Layers:
     def dense(self, units: int, activation: str = "linear") -> nn.Module:
         return nn.Sequential(nn.Linear(self.x.shape[-1], units), ACTIVATIONS[activation]())
 
-    def conv2d(self, filters: int, kernel_size: int, strides: int = 1, padding: str = "valid", groups: int = 1,
-               use_bias: bool = True, activation: str = "linear") -> nn.Module:
+    def conv2d(
+        self,
+        filters: int,
+        kernel_size: int,
+        strides: int = 1,
+        padding: str = "valid",
+        groups: int = 1,
+        use_bias: bool = True,
+        activation: str = "linear",
+    ) -> nn.Module:
         # With a stride, Keras may pad the sides unevenly. The sizes and the work are the same.
         border = {"valid": 0, "same": kernel_size // 2}[padding]
         conv = nn.Conv2d(self.x.shape[1], filters, kernel_size, strides, border, groups=groups, bias=use_bias)

@@ -21,13 +21,19 @@ class Study:
         self.rate, self.batches = space[RATE]["log_uniform"], space[BATCH]["choice"]
         self.units, self.dropout = space[UNITS]["integer"], space[DROPOUT]["uniform"]
         # Halyard tries the job's own setting first.
-        self.first = {RATE: job["optimizer"]["learning_rate"], BATCH: job["training"]["batch_size"],
-                      UNITS: layers[2]["dense"]["units"], DROPOUT: layers[3]["dropout"]["rate"]}
+        self.first = {
+            RATE: job["optimizer"]["learning_rate"],
+            BATCH: job["training"]["batch_size"],
+            UNITS: layers[2]["dense"]["units"],
+            DROPOUT: layers[3]["dropout"]["rate"],
+        }
 
     def data(self, split: str) -> tuple[NDArray[Any], NDArray[Any]]:
         files = self._job["data"][split]["idx"]
-        images, labels = (np.frombuffer(gzip.decompress(Path(files[name]).read_bytes()), np.uint8, offset=header)
-                          for name, header in (("images", 16), ("labels", 8)))
+        images, labels = (
+            np.frombuffer(gzip.decompress(Path(files[name]).read_bytes()), np.uint8, offset=header)
+            for name, header in (("images", 16), ("labels", 8))
+        )
         return images.reshape(len(labels), -1).astype(np.float32) / 255, labels.astype(np.int64)
 
 
