@@ -79,7 +79,8 @@ absl::Status ShardSet::Read(int plane, Range piece, bool from_snapshot, float* v
   int64_t filled = 0;
   for (const proto::Reply& reply : replies) {
     const int64_t at = std::exchange(filled, filled + reply.values().size());
-    if (filled <= piece.bytes()) std::memcpy(values + at / sizeof(float), reply.values().data(), reply.values().size());
+    if (filled <= piece.bytes())
+      std::memcpy(reinterpret_cast<char*>(values) + at, reply.values().data(), reply.values().size());
   }
   return filled == piece.bytes() ? absl::OkStatus() : Failure("a shard sent the wrong amount of state");
 }

@@ -222,7 +222,7 @@ int64_t EndToEnd::StepOf(const std::string& name) const {
   const std::string key = "\"step\":";
   const size_t at = log.rfind(key, log.rfind('\n'));
   return std::max<int64_t>(saved.empty() ? 0 : saved.back(),
-                           at == std::string::npos ? 0 : std::atoll(&log[at + key.size()]));
+                           at == std::string::npos ? 0 : std::strtoll(&log[at + key.size()], nullptr, 10));
 }
 
 bool EndToEnd::Reaches(const std::string& name, int64_t step) const {

@@ -68,8 +68,9 @@ double Axis::GridValue(int64_t index, int points) const {
   if (index + 1 == GridSize(points)) return max_;
   if (step_ > 0 || index == 0) return min_ + index * step_;
   // So that a decade's grid has 0.001, and not 0.0010000000000000002.
-  return std::clamp(std::atof(absl::StrFormat("%.12g", ValueAt(static_cast<double>(index) / (points - 1))).c_str()),
-                    min_, max_);
+  return std::clamp(
+      std::strtod(absl::StrFormat("%.12g", ValueAt(static_cast<double>(index) / (points - 1))).c_str(), nullptr), min_,
+      max_);
 }
 
 Json Axis::ToJson(double value) const {

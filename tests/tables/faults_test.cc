@@ -27,6 +27,8 @@ TEST_P(TableFaults, ASyncRunEndsBitIdenticalWhoeverIsKilled) {
   auto chief = Start("halyard", Job("out", disturbed));
   for (const auto& [role, index] : {std::pair{"ps", 1}, {"worker", 0}, {"ps", 0}, {"worker", 1}}) Kill(role, index);
   ASSERT_TRUE(Advances("out"));
+  // The count of recoveries outlives the chief only in a checkpoint, and one is whole once the next has begun.
+  ASSERT_TRUE(Reaches("out", StepOf("out") + 3 * 31));
   chief.reset();
   chief = Start("halyard", Job("out", disturbed));
   ASSERT_TRUE(Reaches("out", StepOf("out") + 40));

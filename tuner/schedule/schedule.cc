@@ -1,10 +1,13 @@
 #include "tuner/schedule/schedule.h"
 
+#include <utility>
+
 namespace halyard {
 
 std::vector<double> RungsFrom(double first, double last, int factor) {
   std::vector<double> rungs;
-  for (double scale = 1; !Covers(first * scale, last); scale *= factor) rungs.push_back(first * scale);
+  double scale = 1;
+  while (!Covers(first * scale, last)) rungs.push_back(first * std::exchange(scale, scale * factor));
   rungs.push_back(last);
   return rungs;
 }
