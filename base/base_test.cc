@@ -50,6 +50,15 @@ TEST(Files, APrivateFileIsNeverReplaced) {
   EXPECT_EQ(info.st_mode & 0777, 0600);
 }
 
+TEST(Files, ACopyOfATreeHasItsEmptyFolders) {
+  const Path folder = ScratchFolder();
+  ASSERT_OK(MakeFolders(folder / "from/empty"));
+  ASSERT_OK(CreatePrivateFile(folder / "from/file", "text"));
+  ASSERT_OK(CopyTree(folder / "from", folder / "to"));
+  EXPECT_TRUE(Exists(folder / "to/empty"));
+  EXPECT_EQ(ReadTestFile(folder / "to/file"), "text");
+}
+
 TEST(Files, AFileOverItsLimitIsRefused) { EXPECT_FALSE(ReadFile("/dev/zero", 1 << 20).ok()); }
 
 TEST(Hash, ValuesAreThoseOfXxh3) { EXPECT_EQ(Hex(StableHash("")), "2d06800538d394c2"); }

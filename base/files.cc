@@ -121,6 +121,7 @@ absl::Status MakeFolders(const Path& path) {
 absl::Status CopyTree(const Path& from, const Path& to) {
   std::error_code error;
   if (std::filesystem::is_directory(from, error)) {
+    RETURN_IF_ERROR(MakeFolders(to));
     for (const auto& entry : std::filesystem::directory_iterator(from, error)) {
       RETURN_IF_ERROR(CopyTree(entry.path(), to / entry.path().filename()));
     }

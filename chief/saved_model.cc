@@ -24,7 +24,7 @@ absl::StatusOr<Mapping> ReadVariables(const Checkpoint& checkpoint, const Model&
     }
     float* next = values.data<float>() + layout.range(i).begin;
     RETURN_IF_ERROR(checkpoint.Read(found - saved.begin(), /*plane=*/0, [&](Range, std::span<const float> piece) {
-      next = std::ranges::copy(piece, next).out;
+      next = std::copy(piece.begin(), piece.end(), next);
       return absl::OkStatus();
     }));
   }

@@ -77,6 +77,8 @@ TEST(Job, NoSettingIsIgnored) {
       {"model.layers.2.name=hidden", "two layers are named \"hidden\""},
       {"model.layers.2.name=a.b", "cannot name a layer"},
       {"model.metrics=accuracy", "expected a list"},
+      {R"(data.validation_split="0.2")", "expected a number or an object"},
+      {"optimizer=1", "expected text in quotes or an object"},
       {"optimizer.momentum=0.9", "optimizer.momentum: adam does not take it"},
       {"training.epochs=null", "needs an end"},
       {"training.epochs.x=1", "training.epochs is 1, which has no field \"x\""},

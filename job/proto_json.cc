@@ -174,6 +174,13 @@ absl::Status CheckComplete(const pb::Message& message, const std::string& path) 
   return absl::OkStatus();
 }
 
+std::string FormsOf(const pb::Descriptor& schema) {
+  const Field* shorthand = ShorthandOf(schema);
+  if (shorthand == nullptr) return "an object in { }";
+  if (shorthand->is_repeated()) return "a list in [ ] or an object in { }";
+  return absl::StrCat(IsNumeric(*shorthand) ? "a number" : "text in quotes", " or an object in { }");
+}
+
 absl::Status ReadMessage(const Json& json, pb::Message& message, const std::string& path) {
   if (auto* list = dynamic_cast<pb::ListValue*>(&message)) {
     if (!json.is_array()) return Expected(path, "a list in [ ]", json);
@@ -181,7 +188,7 @@ absl::Status ReadMessage(const Json& json, pb::Message& message, const std::stri
     return absl::OkStatus();
   }
   const pb::Descriptor& schema = *message.GetDescriptor();
-  if (!json.is_object()) return Expected(path, "an object in { }", json);
+  if (!json.is_object()) return Expected(path, FormsOf(schema), json);
   if (auto* object = dynamic_cast<pb::Struct*>(&message)) {
     for (const auto& [key, item] : json.items()) ReadAny(item, (*object->mutable_fields())[key]);
     return absl::OkStatus();

@@ -91,7 +91,7 @@ absl::StatusOr<Preprocessor> TrainedModel::PreprocessorFor(const proto::Source& 
 }
 
 void TrainedModel::Add(absl::string_view features, std::span<const float> labels) {
-  std::ranges::copy(features, features_.data<char>(filled_ * saved_.form.row_bytes));
+  std::copy(features.begin(), features.end(), features_.data<char>(filled_ * saved_.form.row_bytes));
   std::ranges::copy(labels, labels_.begin() + filled_ * saved_.form.label_width);
   ++filled_;
 }
