@@ -8,7 +8,7 @@ import json
 import math
 from typing import Any
 
-import keras  # type: ignore[import-not-found]
+import keras
 
 SIZES = {"layer/kernel": 6, "layer/bias": 3}
 STEPS = 10

@@ -104,7 +104,8 @@ class Runner {
   Json Metrics() const { return MetricsAt(job_.model(), progress_); }
 
   double SecondsLeft() const {
-    return job_.training().has_max_seconds() ? job_.training().max_seconds() + uncharged_seconds_ - Seconds() : INFINITY;
+    return job_.training().has_max_seconds() ? job_.training().max_seconds() + uncharged_seconds_ - Seconds()
+                                             : INFINITY;
   }
 
   bool Over() const {
