@@ -23,6 +23,7 @@ from harness import (
     output_of,
     print_head,
     print_row,
+    python_package,
     read_json,
     tf_python,
     torch_python,
@@ -76,7 +77,9 @@ def run_halyard(options: argparse.Namespace, precision: str, mode: str, job: Pat
 def run_torch_client(options: argparse.Namespace, job: Path) -> float:
     with tempfile.TemporaryDirectory() as folder:
         return last_rate(
-            options.python,
+            "env",
+            f"PYTHONPATH={python_package()}",
+            torch_python(options),
             HERE / "torch_client.py",
             job.stem,
             f"--peers={options.peers}",
@@ -122,7 +125,7 @@ def main() -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--gpu", action="store_true", help="compare on one GPU, with PyTorch alone")
     mode.add_argument("--bfloat16", action="store_true", help="compare in mixed precision on the CPU, with PyTorch")
-    mode.add_argument("--torch", action="store_true", help="compare halyard.torch with DDP; --python must have both")
+    mode.add_argument("--torch", action="store_true", help="compare halyard.torch with DDP")
     mode.add_argument("--avx2", action="store_true", help="limit every contender to AVX2")
     parser.add_argument("--async", dest="also_async", action="store_true", help="add Halyard in async mode")
     parser.add_argument("--rounds", type=int, default=3)
@@ -130,8 +133,6 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="PATH=VALUE", help="an override for Halyard")
     add_python_options(parser)
     options = parser.parse_args()
-    if options.torch and not options.python:
-        parser.error("--torch needs --python")
     if (options.shapes or options.also_async) and (options.gpu or options.torch):
         parser.error("--shapes and --async go with neither --gpu nor --torch")
     jobs = {job.stem: job for job in sorted((HERE / "shapes" if options.shapes else HERE).glob("*.json"))}

@@ -4,6 +4,7 @@ import argparse
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -35,13 +36,25 @@ def halyard() -> Path:
     return built("tools:halyard")
 
 
+@functools.cache
+def python_package() -> Path:
+    """A folder for PYTHONPATH, with this checkout's package and the programs that it carries."""
+    package = CACHE / "bench-package/halyard"
+    shutil.rmtree(package, ignore_errors=True)
+    shutil.copytree(ROOT / "python/halyard", package)
+    (package / "native").mkdir()
+    for program in (halyard(), built("python/client:libhalyard_client.so")):
+        shutil.copy(program, package / "native")
+    return package.parent
+
+
 def add_python_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--python", help="one that has PyTorch and Optuna; by default they are installed")
-    parser.add_argument("--tf-python", help="one that has TensorFlow and KerasTuner; by default they are installed")
+    parser.add_argument("--python", help="one that has PyTorch, Optuna and what halyard needs; by default a new one")
+    parser.add_argument("--tf-python", help="one that has TensorFlow and KerasTuner; by default a new one")
 
 
 def torch_python(options: argparse.Namespace) -> str:
-    return options.python or _python_with("torch", "optuna")
+    return options.python or _python_with("torch", "optuna", "cloudpickle", "safetensors")
 
 
 def tf_python(options: argparse.Namespace) -> str:
