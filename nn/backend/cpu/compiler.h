@@ -52,6 +52,10 @@ class Compiler {
   void Add(const op::BiasGradient& matrix, const Op& op);
   void Add(const op::Products& products, const Op& op);
   void AddBiasGradient(const op::BiasGradient& matrix, Place dy, Place dbias);
+  void AddProduct(const PlacedProduct& product);
+  // With `transposed`, `size` is that of the product with the kernel's transpose.
+  void AddRecurrentProduct(const Product& size, Place x, Place kernel, bool transposed, Place y);
+  Place Packed(const op::Products& size, Place kernel);
   // In recurrent_ops.cc.
   void Add(const op::Gru& gru, const Op& op);
   void Add(const op::GruGradient& gru, const Op& op);
@@ -116,6 +120,8 @@ class Compiler {
   std::map<std::tuple<TensorId, int64_t, int64_t>, Copies> copies_;
   // How each max pool's input was stored, by its choices and first row.
   std::map<std::pair<TensorId, int64_t>, Stored> pooled_from_;
+  // Recurrent kernels as products.h packs them, by their place and whether they are transposed.
+  std::map<std::tuple<Storage, int64_t, bool>, Place> packed_;
   // The current op's rows, how many they are, and what is left to do of its Finish.
   Range part_;
   int rows_ = 0;

@@ -126,24 +126,6 @@ Place FactorAs(StepList& steps, bool rounds, const Desc& wanted, const Matrices&
   return copy;
 }
 
-// In a recurrence the left operand changes with each step, and the right is worth the order that the product prefers.
-void AddProduct(StepList& steps, bool rounds, Conversions& kept, const Matrices& left, const Matrices& right, Place out,
-                Place bias = {}, bool relu = false, bool recurrent = false) {
-  Matrices result = {left.dims, false, out};
-  result.dims.back() = right.dims.back();
-  const Desc a = Factor(rounds, left.dims, left.order()), c = result.desc();
-  const Desc row = bias.exists() ? Floats({1, result.dims.back()}, Tag::ab) : Desc();
-  const auto product = Describe<dnnl::matmul>(
-      std::tuple(a, Factor(rounds, right.dims, recurrent ? Tag::any : right.order()), row, c), Attributes(relu),
-      /*allow_empty=*/false);
-  const Desc b = product.weights_desc();
-  AddPrimitive<dnnl::matmul>(steps, product,
-                             {{DNNL_ARG_SRC, a, FactorAs(steps, rounds, a, left, recurrent ? nullptr : &kept)},
-                              {DNNL_ARG_WEIGHTS, b, FactorAs(steps, rounds, b, right, &kept)},
-                              {DNNL_ARG_BIAS, row, bias},
-                              {DNNL_ARG_DST, c, out}});
-}
-
 Format FormatOf(const Desc& image) {
   return image == Floats(DimsOf(image), Tag::nhwc) ? nullptr : std::make_shared<ImageFormat>(ImageFormat{image});
 }
@@ -246,29 +228,25 @@ Stored OneDnn::In(const Format& format, Copies& tensor) {
   return tensor.emplace_back(copy);
 }
 
-void OneDnn::Dense(const Product& product, Place x, Place kernel, Place bias, bool relu, Place y) {
-  AddProduct(steps_, rounds_, conversions_, {{product.rows, product.in}, false, x},
-             {{product.in, product.out}, false, kernel}, y, bias, relu);
-}
-
-void OneDnn::DenseInputGradient(const Product& product, Place dy, Place kernel, Place dx) {
-  AddProduct(steps_, rounds_, conversions_, {{product.rows, product.out}, false, dy},
-             {{product.out, product.in}, true, kernel}, dx);
-}
-
-void OneDnn::DenseKernelGradient(const Product& product, Place x, Place dy, Place dkernel) {
-  AddProduct(steps_, rounds_, conversions_, {{product.in, product.rows}, true, x},
-             {{product.rows, product.out}, false, dy}, dkernel);
-}
-
-void OneDnn::RecurrentProduct(const Product& product, Place x, Place kernel, bool transposed, Place y) {
-  AddProduct(steps_, rounds_, conversions_, {{product.rows, product.in}, false, x},
-             {{product.in, product.out}, transposed, kernel}, y, {}, false, /*recurrent=*/true);
-}
-
-void OneDnn::Products(const op::Products& products, Place a, Place b, Place c) {
-  AddProduct(steps_, rounds_, conversions_, {{products.count, products.rows, products.in}, products.transpose_a, a},
-             {{products.count, products.in, products.out}, products.transpose_b, b}, c);
+void OneDnn::Multiply(const PlacedProduct& product) {
+  const op::Products& size = product.size;
+  const auto dims = [&](int64_t rows, int64_t columns) {
+    return size.count > 1 ? Dims{size.count, rows, columns} : Dims{rows, columns};
+  };
+  const Matrices left = {dims(size.rows, size.in), size.transpose_a, product.a};
+  const Matrices right = {dims(size.in, size.out), size.transpose_b, product.b};
+  const Desc a = Factor(rounds_, left.dims, left.order()), c = Matrices{dims(size.rows, size.out)}.desc();
+  const Desc row = product.bias.exists() ? Floats({1, size.out}, Tag::ab) : Desc();
+  const auto chosen = Describe<dnnl::matmul>(
+      std::tuple(a, Factor(rounds_, right.dims, product.recurrent ? Tag::any : right.order()), row, c),
+      Attributes(product.relu), /*allow_empty=*/false);
+  const Desc b = chosen.weights_desc();
+  AddPrimitive<dnnl::matmul>(
+      steps_, chosen,
+      {{DNNL_ARG_SRC, a, FactorAs(steps_, rounds_, a, left, product.recurrent ? nullptr : &conversions_)},
+       {DNNL_ARG_WEIGHTS, b, FactorAs(steps_, rounds_, b, right, &conversions_)},
+       {DNNL_ARG_BIAS, row, product.bias},
+       {DNNL_ARG_DST, c, product.c}});
 }
 
 Stored OneDnn::Conv(int rows, const Window& window, Copies& x, Place kernel, Place bias, bool relu) {

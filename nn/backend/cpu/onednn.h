@@ -35,6 +35,17 @@ Format BlockedFormat(int rows, int height, int width, int channels, int block);
 // A tensor and the copies of it in other formats that steps have needed so far. The first is the original.
 using Copies = std::vector<Stored>;
 
+// c = a × b + bias, for each of `size.count` products.
+struct PlacedProduct {
+  op::Products size;
+  Place a, b, bias;
+  bool relu = false;
+  Place c;
+  // `b` serves many steps of one run, so it is put in the order that suits the product just once. `a` may change
+  // between them.
+  bool recurrent = false;
+};
+
 // Products' operands in other types or orders: by the original's place, the copy's bytes and the kind of its order.
 using Conversions = std::map<std::tuple<Storage, int64_t, int64_t, size_t, int>, Place>;
 
@@ -45,19 +56,14 @@ class OneDnn {
 
   static bool HasBfloat16();
 
+  bool rounds() const { return rounds_; }
+
   static absl::Status Guard(absl::FunctionRef<void()> build);
 
   // The copy in `format`, made now if there is none.
   Stored In(const Format& format, Copies& tensor);
 
-  void Dense(const Product& product, Place x, Place kernel, Place bias, bool relu, Place y);
-  void DenseInputGradient(const Product& product, Place dy, Place kernel, Place dx);
-  void DenseKernelGradient(const Product& product, Place x, Place dy, Place dkernel);
-
-  // For a kernel that serves many steps of one run: it is put in the order that suits the product just once.
-  // `transposed` multiplies by its transpose, and the product's size is that of what is then computed.
-  void RecurrentProduct(const Product& product, Place x, Place kernel, bool transposed, Place y);
-  void Products(const op::Products& products, Place a, Place b, Place c);
+  void Multiply(const PlacedProduct& product);
 
   // The first two return a new tensor in the format that suits them.
   Stored Conv(int rows, const Window& window, Copies& x, Place kernel, Place bias, bool relu);

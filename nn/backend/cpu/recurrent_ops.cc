@@ -22,7 +22,7 @@ void Compiler::Add(const op::Lstm& lstm, const Op& op) {
   const Place state = NewFloats(step_size);
   for (int64_t step = 0; step < lstm.steps; ++step) {
     const Place step_gates = {gates.storage, gates.at, step * 4 * step_size};
-    if (step > 0) dnn_.RecurrentProduct({rows_, units, 4 * units}, state, Plain(op.in[1]), false, step_gates);
+    if (step > 0) AddRecurrentProduct({rows_, units, 4 * units}, state, Plain(op.in[1]), false, step_gates);
     steps_.AddLoop({inputs, mask, y, states, gates, cells, state}, rows_, 16 * step_size,
                    [=](const Frame& frame, int64_t begin, int64_t end) {
                      for (int64_t row = begin; row < end; ++row) {
@@ -90,7 +90,7 @@ void Compiler::Add(const op::LstmGradient& lstm, const Op& op) {
                        std::copy_n(own_dgates, 4 * units, frame[dinputs] + 4 * at);
                      }
                    });
-    if (step > 0) dnn_.RecurrentProduct({rows_, 4 * units, units}, dgates, Plain(op.in[1]), true, dstate);
+    if (step > 0) AddRecurrentProduct({rows_, 4 * units, units}, dgates, Plain(op.in[1]), true, dstate);
   }
 }
 
@@ -100,7 +100,7 @@ void Compiler::Add(const op::Gru& gru, const Op& op) {
   const std::vector<Place> in = {Plain(op.in[0]), product, Plain(op.in[2]), Plain(op.in[3])};
   const std::vector<Place> out = {New(op.out[0]), New(op.out[1]), New(op.out[2]), state};
   for (int step = 0; step < gru.steps; ++step) {
-    if (step > 0) dnn_.RecurrentProduct(size, state, Plain(op.in[1]), false, product);
+    if (step > 0) AddRecurrentProduct(size, state, Plain(op.in[1]), false, product);
     AddLines(op::GruStep{{{rows_, gru.units}, gru.steps, step, gru.sequences}}, in, out);
   }
 }
@@ -112,7 +112,7 @@ void Compiler::Add(const op::GruGradient& gru, const Op& op) {
   const std::vector<Place> out = {New(op.out[0]), New(op.out[1]), NewFloats(size.rows * size.in), dproduct};
   for (int step = gru.steps - 1; step >= 0; --step) {
     AddLines(op::GruStepGradient{{{rows_, gru.units}, gru.steps, step, gru.sequences}}, in, out);
-    if (step > 0) dnn_.RecurrentProduct({size.rows, size.out, size.in}, dproduct, Plain(op.in[1]), true, dstate);
+    if (step > 0) AddRecurrentProduct({size.rows, size.out, size.in}, dproduct, Plain(op.in[1]), true, dstate);
   }
 }
 
