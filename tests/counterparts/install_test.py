@@ -86,9 +86,11 @@ def test_the_dockerfile_builds_an_image_that_trains(box):
 
 
 def test_debian_13_with_onednn_3_passes_the_tests(box):
-    # Bazel's cache does not know the system's headers, so this system has one of its own.
+    # Only Bazel itself is shared. It keeps what it found of the compiler by the checkout's path, so that is this
+    # system's own, and its cache does not know the system's headers.
+    bazels = {f"/root/.cache/halyard/{path.name}": path for path in CACHE.glob("bazel-[0-9]*")}
     output = run_in(box, bootstrap(box, "trixie"),
-                    """cd /source; ./bazelw test --disk_cache=/var/cache/halyard --keep_going //...
+                    """cd /trixie; ./bazelw test --disk_cache=/var/cache/halyard --keep_going //...
                     dpkg-query --show libdnnl-dev""",
-                    {"/source": clone(box), "/root/.cache/halyard": CACHE}, seconds=3 * HOUR)
+                    {"/trixie": clone(box), **bazels}, seconds=3 * HOUR)
     assert output.split()[-1].startswith("3.")

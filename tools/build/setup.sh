@@ -52,9 +52,11 @@ download_program() {
 # install_python_tools ROOT: sets HALYARD_PYTHON to an interpreter for the tests and linters, unless it is set.
 install_python_tools() {
   [[ -n ${HALYARD_PYTHON:-} ]] && return
-  local prefix="$HALYARD_CACHE/python-tools" list="$1/tools/build/python_tools.txt"
-  export HALYARD_PYTHON="$prefix/bin/python"
   install_packages python3-numpy python3-pandas python3-torch python3-venv
+  # An environment does not outlive an upgrade of its Python.
+  local prefix list="$1/tools/build/python_tools.txt"
+  prefix="$HALYARD_CACHE/tools-$(basename "$(readlink -f /usr/bin/python3)")"
+  export HALYARD_PYTHON="$prefix/bin/python"
   cmp -s "$list" "$prefix/.complete" && return
   say "installing $list into $prefix"
   /usr/bin/python3 -m venv --clear --system-site-packages "$prefix" >&2 &&
