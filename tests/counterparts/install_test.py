@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from machines import read_json
-from support import CACHE, ROOT, Sandbox, debian
+from support import CACHE, ROOT, Sandbox, debian, pypi
 from systems import bootstrap, run_in
 
 HOUR = 3600
@@ -89,8 +89,12 @@ def test_debian_13_with_onednn_3_passes_the_tests(box):
     # Only Bazel itself is shared. It keeps what it found of the compiler by the checkout's path, so that is this
     # system's own, and its cache does not know the system's headers.
     bazels = {f"/root/.cache/halyard/{path.name}": path for path in CACHE.glob("bazel-[0-9]*")}
+    # This system's pip knows the way to PyPI, with any proxy and its certificate.
+    box.run(pypi("pip") / "pip", "download", "--dest=wheels", "--python-version=3.13", "--only-binary=:all:",
+            f"--requirement={ROOT}/tools/build/python_tools.txt", env=os.environ)
     output = run_in(box, bootstrap(box, "trixie"),
-                    """cd /trixie; ./bazelw test --disk_cache=/var/cache/halyard --keep_going //...
+                    """export PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels
+                    cd /trixie; ./bazelw test --disk_cache=/var/cache/halyard --keep_going //...
                     dpkg-query --show libdnnl-dev""",
-                    {"/trixie": clone(box), **bazels}, seconds=3 * HOUR)
+                    {"/trixie": clone(box), "/wheels": box.folder / "wheels", **bazels}, seconds=3 * HOUR)
     assert output.split()[-1].startswith("3.")
