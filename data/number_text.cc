@@ -23,7 +23,8 @@ std::optional<double> ParsePlain(absl::string_view text, char decimal) {
   double value = 0;
   const auto [end, error] = fast_float::from_chars_advanced(
       text.begin(), text.end(), value, fast_float::parse_options(fast_float::chars_format::general, decimal));
-  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+  // Out of range, the value is infinite or zero. Only newer versions of the library also say so.
+  return error != std::errc::invalid_argument && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
 // Takes the separators out of a leading 1,234,567. Anything else stays as it is, and fails to parse.

@@ -40,6 +40,7 @@ TEST(NumberText, NothingElseIsANumber) {
     EXPECT_EQ(ParseNumber(text, {}).kind, ParsedNumber::kMissing) << text;
   }
   for (const char* text : {"inf", "-Infinity", "1e999"}) EXPECT_EQ(ParseNumber(text, {}).kind, ParsedNumber::kInfinite);
+  EXPECT_EQ(ParseNumber("1e-999", {}).kind, ParseNumber("0", {}).kind);
   EXPECT_EQ(ParseNumber("TRUE", {}).value, 1);
 }
 
