@@ -36,6 +36,9 @@ def endure(process, job_dir):
     """Kills a worker, its program alone and a ps, and then interrupts the job. Returns its last step."""
     advance(job_dir)
     for victim in (lambda: pid_of(job_dir, "worker", 1), lambda: min(programs()), lambda: pid_of(job_dir, "ps", 0)):
+        # Both must be training now: the loss of a worker that is set aside needs no recovery.
+        for file in Path("programs").iterdir():
+            file.unlink()
         eventually(lambda: len(programs()) == 2)
         os.kill(victim(), signal.SIGKILL)
         advance(job_dir)
