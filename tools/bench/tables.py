@@ -127,7 +127,7 @@ def main() -> None:
         else:
             first_steps = int(options.rows / BATCH / COLUMNS)
             overrides = write_data(folder, first_steps, options.timed_steps)
-        room = int(2 * ROW_BYTES * options.rows)
+        room = int(3 * ROW_BYTES * options.rows)
         whole = train(folder / "whole", [*overrides, f"topology.table_memory_bytes={room}"], first_steps)
         rows = whole.use["rows_in_memory"]
         if whole.use["misses"] > 0:
