@@ -5,8 +5,8 @@
 namespace halyard {
 
 // A sparse embedding is looked up outside the graph, so no back end knows of tables. Before a run, the caller writes
-// each example's vectors after the variables in their flat buffer; the run leaves their gradients at the same place in
-// its own.
+// each example's vectors after the variables in their flat buffer, with zeros for rows beyond the batch; the run leaves
+// their gradients at the same place in its own.
 struct TableLookup {
   // Of ids that are not keys already, `table_rows` is one more than the largest.
   op::Lookup ids;

@@ -65,7 +65,10 @@ void TableFeed::Pool(const RowBatch& batch, std::span<const float* const> rows, 
     const Places places = batch.places(table);
     const int width = lookup.ids.width;
     float* vector = variables + lookup.offset;
-    float* mask = vector + graph_rows_ * lookup.vectors() * width;
+    const int64_t all = graph_rows_ * lookup.vectors(), filled = places.size() / lookup.pooled;
+    float* mask = vector + all * width;
+    std::fill(vector + filled * width, mask, 0);
+    if (lookup.has_mask) std::fill(mask + filled, mask + all, 0);
     for (size_t first = 0; first < places.size(); first += lookup.pooled, vector += width) {
       const Places pooled = places.subspan(first, lookup.pooled);
       if (lookup.has_mask) *mask++ = CountPresent(pooled) > 0;

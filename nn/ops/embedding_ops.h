@@ -65,15 +65,14 @@ struct EmbedGradient : Lookup {
   }
 };
 
-// floats in the flat buffer -> y: a line is an example. Those beyond the batch are zero.
+// floats in the flat buffer -> y: a line is an example.
 struct LoadVectors : Lines {
   template <typename Team, typename T>
   HALYARD_PORTABLE void Run(const Team& team, int64_t line, const Operands<T>& o) const {
     const float* vectors = o.FloatsIn(0, line * width);
     T* y = o.Out(0, line * width);
-    const bool present = line < o.batch.rows;
     HALYARD_SIMD
-    for (int i = team.first; i < width; i += team.stride) y[i] = OrZero(present, vectors[i]);
+    for (int i = team.first; i < width; i += team.stride) y[i] = vectors[i];
   }
 };
 

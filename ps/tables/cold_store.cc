@@ -93,6 +93,8 @@ rocksdb::ColumnFamilyOptions FamilyOptions(int64_t buffer_bytes, const std::shar
   table.block_cache = cache;
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   table.cache_index_and_filter_blocks = true;
+  table.metadata_cache_options.partition_pinning = rocksdb::PinningTier::kFlushedAndSimilar;
+  table.checksum = rocksdb::kXXH3;
   table.partition_filters = with_filters;
   if (with_filters) table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(8));
   rocksdb::ColumnFamilyOptions options;
@@ -106,6 +108,7 @@ rocksdb::ColumnFamilyOptions FamilyOptions(int64_t buffer_bytes, const std::shar
   options.compaction_options_universal.size_ratio = 25;
   options.compaction_options_universal.min_merge_width = 4;
   options.compaction_options_universal.max_size_amplification_percent = 150;
+  // A read asks the filter of each sorted run, but with 8 runs the merging costs more than the reads gain.
   options.level0_file_num_compaction_trigger = 12;
   options.level0_slowdown_writes_trigger = 48;
   options.level0_stop_writes_trigger = 64;
@@ -184,21 +187,28 @@ absl::Status ColdStore::Write(absl::string_view packed_rows) {
   return Checked(database_->rows->Write(options, &batch));
 }
 
-absl::Status ColdStore::Read(const RowId& id, std::string& packed) const {
+absl::StatusOr<std::string> ColdStore::Read(int table, std::span<const Key> keys) const {
+  std::vector<StoredKey> stored;
+  for (const Key& key : keys) stored.emplace_back(RowId{table, key});
+  std::vector<rocksdb::Slice> slices(keys.size());
+  std::ranges::transform(stored, slices.begin(), [](const StoredKey& key) { return SliceOf(key.view()); });
+  std::vector<rocksdb::PinnableSlice> values(keys.size());
+  std::vector<rocksdb::Status> found(keys.size());
   rocksdb::ReadOptions options;
   // Only the logs have ranges deleted.
   options.ignore_range_deletions = true;
   rocksdb::DB& rows = *database_->rows;
-  const StoredKey key(id);
-  rocksdb::PinnableSlice value;
-  Row row = {id};
-  if (const rocksdb::Status status = rows.Get(options, rows.DefaultColumnFamily(), SliceOf(key.view()), &value);
-      !status.IsNotFound()) {
-    RETURN_IF_ERROR(Checked(status));
-    RETURN_IF_ERROR(ParseStored(key.view(), ViewOf(value), row));
+  rows.MultiGet(options, rows.DefaultColumnFamily(), keys.size(), slices.data(), values.data(), found.data());
+  std::string packed;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    Row row = {{table, keys[i]}};
+    if (!found[i].IsNotFound()) {
+      RETURN_IF_ERROR(Checked(found[i]));
+      RETURN_IF_ERROR(ParseStored(stored[i].view(), ViewOf(values[i]), row));
+    }
+    PackRow(row, packed);
   }
-  PackRow(row, packed);
-  return absl::OkStatus();
+  return packed;
 }
 
 absl::StatusOr<int64_t> ColdStore::Freeze(int64_t since, int64_t now, RowCursors& cursors) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <span>
 
 #include "storage/row.h"
 
@@ -19,8 +20,8 @@ class ColdStore {
 
   absl::Status Write(absl::string_view packed_rows);
 
-  // Packs the id's row or, if it has none, one with no values and no sightings.
-  absl::Status Read(const RowId& id, std::string& packed) const;
+  // Packs each key's row or, if it has none, one with no values and no sightings.
+  absl::StatusOr<std::string> Read(int table, std::span<const Key> keys) const;
 
   // Adds cursors over the rows, as of now, that changed after step `since`, and returns at least their number. `since`
   // is that of the last call, or its `now`. The cursors must be gone before the next call.

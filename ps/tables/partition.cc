@@ -69,12 +69,6 @@ absl::Status Partition::KeepToBudget(int64_t now) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> Partition::ReadFromStore(int table, std::span<const Key> keys) const {
-  std::string packed;
-  for (const Key& key : keys) RETURN_IF_ERROR(store_.Read({table, key}, packed));
-  return packed;
-}
-
 absl::Status Partition::TakeIn(absl::string_view packed, int64_t now) {
   for (Row row; !packed.empty(); ++misses_) {
     RETURN_IF_ERROR(UnpackRow(packed, row));
@@ -84,10 +78,11 @@ absl::Status Partition::TakeIn(absl::string_view packed, int64_t now) {
   return absl::OkStatus();
 }
 
-absl::Status Partition::Resolve(Lock& lock, int table, std::span<const Key> keys, int64_t now, uint32_t* slots) {
+absl::Status Partition::Resolve(Lock& lock, int table, std::span<const Key> keys, Use use, int64_t now,
+                                uint32_t* slots) {
   ResidentTable& resident = tables_[table];
   while (true) {
-    resident.Find(keys, now, slots);
+    resident.Find(keys, use, now, slots);
     if (on_disk_.empty()) return absl::OkStatus();
     std::vector<Key> unknown;
     for (size_t i = 0; i < keys.size(); ++i) {
@@ -99,7 +94,7 @@ absl::Status Partition::Resolve(Lock& lock, int table, std::span<const Key> keys
       fetched_.wait(lock);
       continue;
     }
-    ASSIGN_OR_RETURN(const std::string packed, ReadFromStore(table, unknown));
+    ASSIGN_OR_RETURN(const std::string packed, store_.Read(table, unknown));
     RETURN_IF_ERROR(TakeIn(packed, now));
   }
 }
@@ -110,17 +105,16 @@ absl::Status Partition::Read(const KeyList& list, int64_t now, float* rows) {
     const auto& [keys, first_float] = list.tables[table];
     for (size_t next = 0; next < keys.size();) {
       Key chunk[kChunk];
-      uint32_t places[kChunk], slots[kChunk];
+      float* places[kChunk];
+      uint32_t slots[kChunk];
       size_t count = 0;
       for (; next < keys.size() && count < kChunk; ++next) {
         chunk[count] = keys[next];
-        places[count] = next;
+        places[count] = rows + first_float + next * kinds_[table].width;
         count += Owns(keys[next]);
       }
-      RETURN_IF_ERROR(Resolve(lock, table, {chunk, count}, now, slots));
-      for (size_t i = 0; i < count; ++i) {
-        tables_[table].Read(chunk[i], slots[i], rows + first_float + int64_t{places[i]} * kinds_[table].width);
-      }
+      RETURN_IF_ERROR(Resolve(lock, table, {chunk, count}, Use::kRead, now, slots));
+      tables_[table].Read({chunk, count}, slots, places);
       served_ += count;
       RETURN_IF_ERROR(KeepToBudget(now));
     }
@@ -138,7 +132,7 @@ absl::Status Partition::Update(std::span<const RowGradients> slots, std::span<co
     for (size_t first = 0; first < sum_.keys().size(); first += kChunk) {
       const std::span<const Key> chunk = sum_.keys().subspan(first, std::min(kChunk, sum_.keys().size() - first));
       uint32_t found[kChunk];
-      RETURN_IF_ERROR(Resolve(lock, table, chunk, now, found));
+      RETURN_IF_ERROR(Resolve(lock, table, chunk, Use::kUpdate, now, found));
       RETURN_IF_ERROR(tables_[table].Update(chunk, found, &sum_.rows()[first], *rule, now));
       RETURN_IF_ERROR(KeepToBudget(now));
     }
@@ -169,7 +163,7 @@ std::vector<Key> Partition::Claim(int table, std::span<const Key> keys, int64_t 
 }
 
 absl::Status Partition::Fetch(int table, std::span<const Key> claimed, int64_t now) {
-  const absl::StatusOr<std::string> packed = ReadFromStore(table, claimed);
+  const absl::StatusOr<std::string> packed = store_.Read(table, claimed);
   const Lock lock(mutex_);
   for (const Key& key : claimed) claimed_[table].erase(key);
   fetched_.notify_all();

@@ -48,12 +48,12 @@ class Partition {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
+  using Use = ResidentTable::Use;
 
   bool Owns(const Key& key) const { return key.PartitionAmong(count_) == index_; }
   int64_t bytes() const;
   // Finds a chunk of keys, after bringing in whatever the disk has of them.
-  absl::Status Resolve(Lock& lock, int table, std::span<const Key> keys, int64_t now, uint32_t* slots);
-  absl::StatusOr<std::string> ReadFromStore(int table, std::span<const Key> keys) const;
+  absl::Status Resolve(Lock& lock, int table, std::span<const Key> keys, Use use, int64_t now, uint32_t* slots);
   absl::Status TakeIn(absl::string_view packed, int64_t now);
   absl::Status KeepToBudget(int64_t now);
 

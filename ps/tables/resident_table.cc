@@ -2,6 +2,9 @@
 
 #include <cstring>
 
+#include "tensor/layout.h"
+#include "tensor/short_row.h"
+
 namespace halyard {
 namespace {
 
@@ -10,13 +13,13 @@ constexpr int kSweptPerAdded = 8;
 
 }  // namespace
 
-void ResidentTable::Find(std::span<const Key> keys, int64_t now, uint32_t* slots) {
+void ResidentTable::Find(std::span<const Key> keys, Use use, int64_t now, uint32_t* slots) {
   const bool evicts = kind_.policy.has_evict_after_steps();
   if (evicts) {
     const int64_t count = kSweptPerAdded * std::exchange(added_, 0);
     for (const Pool pool : {kRows, kWaiting}) cache(pool).Sweep(count, now - kind_.policy.evict_after_steps());
   }
-  rows_.Find(keys, slots);
+  rows_.Find(keys, use == Use::kRead ? kind_.width : rows_.floats(), slots);
   const auto evicted = [&](uint32_t slot) {
     return slot != RowCache::kAbsent && IsEvicted(kind_.policy, rows_.head(slot).step, now);
   };
@@ -24,12 +27,22 @@ void ResidentTable::Find(std::span<const Key> keys, int64_t now, uint32_t* slots
   for (const Key& key : keys) {
     if (const uint32_t slot = rows_.Find(key); evicted(slot)) rows_.Erase(slot);
   }
-  rows_.Find(keys, slots);
+  rows_.Find(keys, 0, slots);
+}
+
+void ResidentTable::Read(std::span<const Key> keys, const uint32_t* slots, float* const* values) const {
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (slots[i] == RowCache::kAbsent) {
+      kind_.initializer.FillAbsent(keys[i], values[i]);
+    } else {
+      CopyShortRow(rows_.values(slots[i]), kind_.width, values[i]);
+    }
+  }
 }
 
 void ResidentTable::Expect(std::span<const Key> keys, int64_t now, absl::FunctionRef<void(const Key&)> unknown) {
   uint32_t slots[kChunk];
-  rows_.Find(keys, slots);
+  rows_.Find(keys, 0, slots);
   for (size_t i = 0; i < keys.size(); ++i) {
     if (slots[i] != RowCache::kAbsent) {
       rows_.Want(slots[i], now);
@@ -149,11 +162,12 @@ absl::StatusOr<int64_t> ResidentTable::ForEachChange(int64_t since, int64_t now,
   std::ranges::sort(changes, [&](Change a, Change b) {
     return a.key_high != b.key_high ? a.key_high < b.key_high : row_of(a.number).id < row_of(b.number).id;
   });
-  constexpr size_t kAhead = 16;
-  for (size_t i = 0; i < count; ++i) {
-    if (const uint32_t later = changes[std::min(i + kAhead, count - 1)].number; later < rows_.size())
-      rows_.Prefetch(later);
-    RETURN_IF_ERROR(visit(row_of(changes[i].number)));
+  for (const Range chunk : Range{0, std::ssize(changes)}.Pieces(kChunk)) {
+    uint32_t numbers[kChunk];
+    std::ranges::transform(changes.subspan(chunk.begin, chunk.size()), numbers, &Change::number);
+    const std::span some(numbers, chunk.size());
+    rows_.Warm(some, rows_.floats());
+    for (const uint32_t number : some) RETURN_IF_ERROR(visit(row_of(number)));
   }
   return count;
 }

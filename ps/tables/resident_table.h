@@ -7,7 +7,6 @@
 #include "optim/update.h"
 #include "ps/tables/row_cache.h"
 #include "storage/row.h"
-#include "tensor/short_row.h"
 
 namespace halyard {
 
@@ -33,6 +32,7 @@ class ResidentTable {
  public:
   // Keys come in chunks of at most this many.
   static constexpr size_t kChunk = 128;
+  enum class Use { kRead, kUpdate };
 
   ResidentTable(int number, const TableKind& kind) : number_(number), kind_(kind), rows_(kind.width * kind.planes) {}
 
@@ -41,16 +41,13 @@ class ResidentTable {
 
   // Gives each key's slot, or RowCache::kAbsent if it has no row here. The slots last until the next call that is not
   // Read or Update.
-  void Find(std::span<const Key> keys, int64_t now, uint32_t* slots);
+  void Find(std::span<const Key> keys, Use use, int64_t now, uint32_t* slots);
   // Whether an id without a row here is known to have none on disk either.
   bool Awaits(const Key& key) const { return waiting_.Find(key) != RowCache::kAbsent; }
   // Holds on to the rows of a chunk of keys that the next step will use, and shows the keys that it knows nothing of.
   void Expect(std::span<const Key> keys, int64_t now, absl::FunctionRef<void(const Key&)> unknown);
 
-  void Read(const Key& key, uint32_t slot, float* values) const {
-    if (slot == RowCache::kAbsent) return kind_.initializer.FillAbsent(key, values);
-    CopyShortRow(rows_.values(slot), kind_.width, values);
-  }
+  void Read(std::span<const Key> keys, const uint32_t* slots, float* const* values) const;
 
   // Counts a sighting of each key, creates the rows that are due, and applies the rule to all rows.
   absl::Status Update(std::span<const Key> keys, const uint32_t* slots, const float* const* gradients,

@@ -1,6 +1,7 @@
 #include "ps/tables/row_cache.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <ranges>
 
@@ -10,8 +11,17 @@ namespace {
 // The index is searched linearly, and grows from the second share of full to the first.
 constexpr double kFullest = 0.8;
 constexpr double kFreshlyFull = 0.6;
+// Most searches end within so many entries.
+constexpr int kWindow = 8;
 constexpr int kColdSample = 8;
 constexpr int64_t kMostIdleBytes = 1 << 20;
+
+// A tight loop of loads waits for many lines side by side. A burst of prefetches would not: Zen 3 drops those that find
+// its miss buffers full, and then takes four times as long.
+template <typename T>
+void Touch(const T& value) {
+  [[maybe_unused]] const T loaded = *static_cast<const volatile T*>(&value);
+}
 
 }  // namespace
 
@@ -25,28 +35,52 @@ uint32_t RowCache::Find(const Key& key) const {
   return kAbsent;
 }
 
-void RowCache::Find(std::span<const Key> keys, uint32_t* slots) const {
+void RowCache::Find(std::span<const Key> keys, int floats, uint32_t* slots) const {
   if (size_ == 0) {
     std::fill_n(slots, keys.size(), kAbsent);
     return;
   }
-  for (const Key& key : keys) __builtin_prefetch(entries() + key.BucketAmong(buckets_));
-  for (size_t i = 0; i < keys.size(); ++i) {
-    const uint32_t mark = MarkOf(keys[i]);
-    uint64_t at = keys[i].BucketAmong(buckets_);
-    while (entries()[at] != 0 && (entries()[at] & ~slot_mask_) != mark) at = After(at);
-    slots[i] = SlotOf(entries()[at]);
-    if (slots[i] != kAbsent) Prefetch(slots[i]);
+  for (const Key& key : keys) {
+    const uint64_t first = key.BucketAmong(buckets_);
+    Touch(entries()[first]);
+    Touch(entries()[std::min(first + kWindow, buckets_) - 1]);
   }
+  for (size_t i = 0; i < keys.size(); ++i) slots[i] = Guess(keys[i]);
+  Warm({slots, keys.size()}, floats);
   for (size_t i = 0; i < keys.size(); ++i) {
     if (slots[i] != kAbsent && head(slots[i]).key != keys[i]) slots[i] = Find(keys[i]);
   }
 }
 
+void RowCache::Warm(std::span<const uint32_t> slots, int floats) const {
+  // The processor follows a longer row by itself.
+  constexpr int kLineFloats = 16, kMostFloats = 4 * kLineFloats;
+  if (size_ == 0) return;
+  floats = std::min(floats, kMostFloats);
+  for (uint32_t slot : slots) {
+    slot = std::min(slot, size_ - 1);
+    Touch(head(slot).key.high);
+    for (int at = floats; at > 0; at -= kLineFloats) Touch(values(slot)[at - 1]);
+  }
+}
+
+inline uint32_t RowCache::Guess(const Key& key) const {
+  const uint32_t mark = MarkOf(key);
+  // Where a search ends cannot be foreseen, so within a window no branch depends on it.
+  for (uint64_t first = key.BucketAmong(buckets_); first + kWindow <= buckets_; first += kWindow) {
+    constexpr std::array<uint32_t, kWindow> kBits = {1, 2, 4, 8, 16, 32, 64, 128};
+    const uint32_t* window = entries() + first;
+    uint32_t ends = 0;
+#pragma omp simd reduction(| : ends)
+    for (int i = 0; i < kWindow; ++i) ends |= kBits[i] & -((window[i] == 0) | ((window[i] & ~slot_mask_) == mark));
+    if (ends != 0) return SlotOf(window[std::countr_zero(ends)]);
+  }
+  return Find(key);
+}
+
 absl::Status RowCache::Reserve(int64_t more) {
   const int64_t rows = size_ + more;
-  RETURN_IF_ERROR(heads_.Grow(rows * sizeof(Head)));
-  RETURN_IF_ERROR(values_.Grow(rows * floats_ * sizeof(float)));
+  RETURN_IF_ERROR(records_.Grow(rows * record_bytes()));
   RETURN_IF_ERROR(wanted_.Grow(rows));
   const bool mostly_empty = index_.bytes() > kPageBytes && rows < buckets_ / 8;
   return rows > kFullest * buckets_ || mostly_empty ? Reindex(rows) : absl::OkStatus();
@@ -104,8 +138,7 @@ void RowCache::Erase(uint32_t slot) {
     std::copy_n(values(last), floats_, values(slot));
   }
   if ((touched_ - size_) * row_bytes() < std::max(kMostIdleBytes, bytes() / 64)) return;
-  heads_.Release(size_ * sizeof(Head));
-  values_.Release(int64_t{size_} * floats_ * sizeof(float));
+  records_.Release(size_ * record_bytes());
   wanted_.Release(size_);
   touched_ = size_;
 }

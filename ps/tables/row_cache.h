@@ -30,20 +30,16 @@ class RowCache {
   int floats() const { return floats_; }
   int64_t bytes() const { return size_ * row_bytes() + index_.bytes(); }
 
-  Head& head(uint32_t slot) const { return heads_.data<Head>()[slot]; }
-  float* values(uint32_t slot) const { return values_.data<float>() + int64_t{slot} * floats_; }
-
-  // GCC takes a function that only prefetches to do nothing, and drops the calls that it has not inlined.
-  [[gnu::always_inline]] void Prefetch(uint32_t slot) const {
-    // The processor follows a longer row by itself.
-    constexpr int kLineFloats = 16, kMostFloats = 4 * kLineFloats;
-    __builtin_prefetch(&head(slot));
-    for (int at = 0; at < std::min(floats_, kMostFloats); at += kLineFloats) __builtin_prefetch(values(slot) + at);
-  }
+  // A row's values follow its head, so that one walk of the page tables serves both.
+  Head& head(uint32_t slot) const { return *records_.data<Head>(slot * record_bytes()); }
+  float* values(uint32_t slot) const { return records_.data<float>(slot * record_bytes() + sizeof(Head)); }
 
   uint32_t Find(const Key& key) const;
-  // The same for about a hundred keys, whose waits for memory overlap. It starts to fetch their values too.
-  void Find(std::span<const Key> keys, uint32_t* slots) const;
+  // The same for about a hundred keys, whose waits for memory overlap. It brings their first `floats` values into the
+  // cache too.
+  void Find(std::span<const Key> keys, int floats, uint32_t* slots) const;
+  // Does that for slots, which may be kAbsent.
+  void Warm(std::span<const uint32_t> slots, int floats) const;
 
   // Makes room for so many calls of Add. Addresses of rows may change.
   absl::Status Reserve(int64_t more);
@@ -65,7 +61,8 @@ class RowCache {
   void Sweep(int64_t count, int64_t step);
 
  private:
-  int64_t row_bytes() const { return sizeof(Head) + marks_wanted_ + floats_ * sizeof(float); }
+  int64_t record_bytes() const { return sizeof(Head) + floats_ * sizeof(float); }
+  int64_t row_bytes() const { return record_bytes() + marks_wanted_; }
 
   // A byte for each row, 0 if it has never been wanted. They take no memory before the first call of Want.
   uint8_t* wanted() const { return wanted_.data<uint8_t>(); }
@@ -76,6 +73,8 @@ class RowCache {
   uint32_t MarkOf(const Key& key) const { return key.low * 0x9e3779b1U & ~slot_mask_; }
   uint32_t SlotOf(uint32_t entry) const { return (entry & slot_mask_) - 1; }
   uint64_t After(uint64_t bucket) const { return bucket + 1 == buckets_ ? 0 : bucket + 1; }
+  // kAbsent if the key surely is, or else a slot that is most likely its own.
+  uint32_t Guess(const Key& key) const;
   uint64_t BucketOf(uint32_t slot) const;
   void Enter(uint32_t slot);
   absl::Status Reindex(int64_t rows);
@@ -84,8 +83,7 @@ class RowCache {
   uint32_t size_ = 0;
   // The most that size_ has been since memory was last given back.
   uint32_t touched_ = 0;
-  Mapping heads_;
-  Mapping values_;
+  Mapping records_;
   Mapping wanted_;
   bool marks_wanted_ = false;
   Mapping index_;

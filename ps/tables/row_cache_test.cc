@@ -15,7 +15,7 @@ TEST(RowCache, AgreesWithAMapWhileItGrowsAndShrinks) {
     const bool filling = event / 100'000 != 1;
     const Key key = Key::OfUnsigned(0, RandomBits(1, event) % 40'000);
     uint32_t slot = 0;
-    cache.Find({&key, 1}, &slot);
+    cache.Find({&key, 1}, cache.floats(), &slot);
     ASSERT_EQ(slot, cache.Find(key));
     ASSERT_EQ(slot != RowCache::kAbsent, expected.contains(key));
     ASSERT_OK(cache.Reserve(1));

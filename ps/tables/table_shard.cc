@@ -13,7 +13,7 @@ constexpr double kShareOfStore = 0.24;
 constexpr int64_t kMostPartitionBytes = 20 * RowCache::kMostRows;
 // A disk serves several reads at once.
 constexpr size_t kFetchers = 24;
-constexpr int64_t kKeysPerFetch = 24;
+constexpr int64_t kKeysPerFetch = 32;
 constexpr int64_t kLastStep = UINT32_MAX;
 
 std::vector<TableKind> KindsOf(const proto::ShardSpec& spec) {

@@ -81,9 +81,14 @@ Stored Compiler::Blocked(TensorId id, int channels) {
   return readable ? stored : dnn_.In(nullptr, CopiesOf(id));
 }
 
+Place Compiler::RoomFor(TensorId id) {
+  const auto stores = std::ranges::find_if(
+      graph_.ops, [&](const Op& op) { return op.AsPortable<op::LoadVectorsGradient>() && op.in[0] == id; });
+  return stores != graph_.ops.end() ? Plain(stores->out[0]) : NewFloats(graph_.tensors[id].size);
+}
+
 Place Compiler::New(TensorId id) {
-  const int64_t floats = graph_.tensors[id].size;
-  if (part_.begin == 0) Held(id, Whole()) = {{.place = steps_.NewBuffer(floats * sizeof(float)), .floats = floats}};
+  if (part_.begin == 0) Held(id, Whole()) = {{.place = RoomFor(id), .floats = graph_.tensors[id].size}};
   return CopiesOf(id)[0].place;
 }
 

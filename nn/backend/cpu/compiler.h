@@ -93,6 +93,8 @@ class Compiler {
     return image.format ? ChannelBlock(*image.format) : channels;
   }
 
+  // In the arena, unless the tensor would only be copied from there to a table's gradients.
+  Place RoomFor(TensorId id);
   // Room for a result in the graph's order. Tiles write straight into the whole.
   Place New(TensorId id);
   // Room for a result that is stored like another tensor.

@@ -33,6 +33,8 @@ void Compiler::Add(const op::Loss& loss, const Op& op) {
                                   frame[dx] + begin * width,
                                   frame[results] + begin * stride};
                    for (int64_t i = begin; i < filled; ++i) {
+                     constexpr int64_t kRowsAhead = 8;
+                     __builtin_prefetch(labels + batch.examples[std::min(i + kRowsAhead, filled - 1)] * label_width);
                      row.label = labels + batch.examples[i] * label_width;
                      Loss(loss, row);
                      row.x += width, row.predictions += width, row.dx += width, row.results += stride;

@@ -26,6 +26,12 @@ void Compiler::AddLines(const PortableOp& op, const std::vector<Place>& in, cons
 }
 
 void Compiler::Add(const PortableOp& kind, const Op& op) {
+  // Tables' vectors and their gradients are used where they lie. See RoomFor.
+  if (std::holds_alternative<op::LoadVectors>(kind) && finish_.DoesNothing()) {
+    Held(op.out[0], Whole()) = {{.place = Plain(op.in[0]), .floats = graph_.tensors[op.out[0]].size}};
+    return;
+  }
+  if (std::holds_alternative<op::LoadVectorsGradient>(kind) && Plain(op.in[0]) == Plain(op.out[0])) return;
   std::vector<Place> in, out;
   // An activation function leaves an image in its convolution's format, unless that has padding to keep zero.
   if (std::holds_alternative<op::Activate>(kind) && CopiesOf(op.in[0])[0].floats == graph_.tensors[op.in[0]].size) {

@@ -27,7 +27,7 @@ constexpr int64_t kLanes = 8, kLineFloats = 16;
 constexpr int64_t kTileRows = 6;
 // The terms of each sum that a block covers, at most.
 constexpr int64_t kDepth = 256;
-constexpr int64_t kBlockFloats = 48 << 10;
+constexpr int64_t kBlockFloats = 64 << 10;
 // A transposed left operand is packed so many rows at a time, which are whole tiles and whole cache lines.
 constexpr int64_t kStripRows = 48;
 static_assert(kBlockFloats + (kDepth + kLanes) * kStripRows <= kProductScratchFloats);

@@ -62,14 +62,12 @@ void Compiler::AddProduct(const PlacedProduct& product) {
   const int parts = steps_.threads();
   const Place b = product.recurrent ? Packed(size, product.b) : product.b;
   const Place scratch = NewFloats(parts * kProductScratchFloats);
-  steps_.AddLoop({product.a, b, product.bias, product.c, scratch}, parts,
-                 size.count * size.rows * size.in * size.out / 16, [=](const Frame& frame, int64_t begin, int64_t end) {
-                   const ProductOperands operands = {frame[product.a],    frame[b],     product.recurrent,
-                                                     frame[product.bias], product.relu, frame[product.c]};
-                   for (int64_t part = begin; part < end; ++part) {
-                     MultiplyPart(product.size, operands, part, parts, frame[scratch] + part * kProductScratchFloats);
-                   }
-                 });
+  const int64_t work = size.count * size.rows * size.in * size.out / 16;
+  steps_.AddParts({product.a, b, product.bias, product.c, scratch}, work, [=](const Frame& frame, int part) {
+    const ProductOperands operands = {frame[product.a],    frame[b],     product.recurrent,
+                                      frame[product.bias], product.relu, frame[product.c]};
+    MultiplyPart(product.size, operands, part, parts, frame[scratch] + part * kProductScratchFloats);
+  });
 }
 
 Place Compiler::Packed(const op::Products& size, Place kernel) {

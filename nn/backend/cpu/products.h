@@ -15,7 +15,7 @@ bool HasProductKernels();
 inline constexpr int64_t kPanelColumns = 16;
 
 // For each part.
-inline constexpr int64_t kProductScratchFloats = 64 << 10;
+inline constexpr int64_t kProductScratchFloats = 80 << 10;
 
 struct ProductOperands {
   const float* a;

@@ -43,11 +43,13 @@ void Compiler::Add(const op::ShiftChannels& shift, const Op& op) {
   const int64_t size = graph_.tensors[op.out[0]].size;
   steps_.AddLoop({x, y}, size / shift.out_channels, size, [=](const Frame& frame, int64_t begin, int64_t end) {
     const float* in = frame[x] + std::max(-shift.shift, 0);
-    float* out = frame[y];
-    std::fill(out + begin * shift.out_channels, out + end * shift.out_channels, 0.0F);
+    const int before = std::max(shift.shift, 0), copied = std::min(shift.in_channels, shift.out_channels);
+    if (copied < shift.out_channels) {
+      std::fill(frame[y] + begin * shift.out_channels, frame[y] + end * shift.out_channels, 0.0F);
+    }
+    float* out = frame[y] + before;
     for (int64_t pixel = begin; pixel < end; ++pixel) {
-      std::copy_n(in + pixel * shift.in_channels, std::min(shift.in_channels, shift.out_channels),
-                  out + pixel * shift.out_channels + std::max(shift.shift, 0));
+      std::copy_n(in + pixel * shift.in_channels, copied, out + pixel * shift.out_channels);
     }
   });
 }

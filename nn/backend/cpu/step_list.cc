@@ -10,7 +10,7 @@ namespace halyard::cpu {
 float* Frame::operator[](Place place) const {
   if (!place.exists()) return nullptr;
   if (place.storage == Storage::kActivation) return arena.data<float>(plan.offset(place.at)) + place.skip;
-  return (place.storage == Storage::kGradient ? gradients : const_cast<float*>(variables)) + place.at;
+  return (place.storage == Storage::kGradient ? gradients : const_cast<float*>(variables)) + place.at + place.skip;
 }
 
 void Frame::Fail(const absl::Status& failure) const {
@@ -35,6 +35,12 @@ void StepList::AddLoop(const std::vector<Place>& uses, int64_t count, int64_t fl
   Add(uses, [count, parts = threads_, body = std::move(body)](const Frame& frame) {
 #pragma omp parallel for schedule(static)
     for (int part = 0; part < parts; ++part) body(frame, count * part / parts, count * (part + 1) / parts);
+  });
+}
+
+void StepList::AddParts(const std::vector<Place>& uses, int64_t floats, std::function<void(const Frame&, int)> body) {
+  AddLoop(uses, threads_, floats, [body = std::move(body)](const Frame& frame, int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) body(frame, part);
   });
 }
 

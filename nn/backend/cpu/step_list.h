@@ -15,10 +15,11 @@ struct Place {
   Storage storage = Storage::kActivation;
   // The arena's buffer, or a position in the flat buffer; -1 for an absent operand.
   int64_t at = -1;
-  // Floats to pass over, within the arena's buffer.
+  // Floats to pass over from there.
   int64_t skip = 0;
 
   bool exists() const { return at >= 0; }
+  bool operator==(const Place&) const = default;
 };
 
 // What a step sees of the run that it is part of.
@@ -54,6 +55,9 @@ class StepList : public Program {
   // A step that calls `body` on parts of [0, count), which take about `floats` values of work in all.
   void AddLoop(const std::vector<Place>& uses, int64_t count, int64_t floats,
                std::function<void(const Frame&, int64_t begin, int64_t end)> body);
+
+  // The same with one part for each thread, which may then have scratch memory of its own.
+  void AddParts(const std::vector<Place>& uses, int64_t floats, std::function<void(const Frame&, int part)> body);
 
   // Call after the last Add.
   absl::Status Allocate();

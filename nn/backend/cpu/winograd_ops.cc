@@ -7,10 +7,10 @@ namespace {
 
 // Calls visit(part, first tile, end tile) for each thread's part of the tiles.
 template <typename Visit>
-void AddParts(StepList& steps, const Winograd& conv, const std::vector<Place>& uses, const Visit& visit) {
+void AddTileRuns(StepList& steps, const Winograd& conv, const std::vector<Place>& uses, const Visit& visit) {
   const int64_t parts = steps.threads(), tiles = conv.tiles();
-  steps.AddLoop(uses, parts, tiles * conv.kernel_floats() / 64, [=](const Frame& frame, int64_t begin, int64_t end) {
-    for (int64_t part = begin; part < end; ++part) visit(frame, part, tiles * part / parts, tiles * (part + 1) / parts);
+  steps.AddParts(uses, tiles * conv.kernel_floats() / 64, [=](const Frame& frame, int part) {
+    visit(frame, part, tiles * part / parts, tiles * (part + 1) / parts);
   });
 }
 
@@ -38,12 +38,12 @@ void Compiler::AddWinograd(const Winograd& conv, bool backward, const Op& op) {
   const Place y = NewLike(op.out[0], {.format = format, .floats = rows_ * WidthOf(op.out[0])});
   steps_.Add({transformed},
              [=](const Frame& frame) { TransformKernel(conv, backward, frame[kernel], frame[transformed]); });
-  AddParts(steps_, conv, {x, transformed, scratch, finish.addend, finish.gate, y},
-           [=](const Frame& frame, int64_t part, int64_t begin, int64_t end) {
-             ConvolveTiles(conv, begin, end, frame[x], frame[transformed],
-                           {frame[bias], frame[finish.addend], finish.finish.relu, frame[finish.gate]},
-                           frame[scratch] + part * conv.scratch_floats(), frame[y]);
-           });
+  AddTileRuns(steps_, conv, {x, transformed, scratch, finish.addend, finish.gate, y},
+              [=](const Frame& frame, int64_t part, int64_t begin, int64_t end) {
+                ConvolveTiles(conv, begin, end, frame[x], frame[transformed],
+                              {frame[bias], frame[finish.addend], finish.finish.relu, frame[finish.gate]},
+                              frame[scratch] + part * conv.scratch_floats(), frame[y]);
+              });
 }
 
 void Compiler::AddWinogradKernelGradient(const Winograd& conv, const Op& op, Place dkernel, Place dbias) {
@@ -52,10 +52,11 @@ void Compiler::AddWinogradKernelGradient(const Winograd& conv, const Op& op, Pla
   const Place x = dnn_.In(BlockedFormat(rows_, w.y.in, w.x.in, w.in_channels, block), CopiesOf(op.in[0])).place;
   const Place dy = dnn_.In(BlockedFormat(rows_, w.y.out, w.x.out, w.out_channels, block), CopiesOf(op.in[1])).place;
   const Place shares = NewFloats(parts * conv.kernel_floats()), scratch = NewFloats(parts * conv.scratch_floats());
-  AddParts(steps_, conv, {x, dy, shares, scratch}, [=](const Frame& frame, int64_t part, int64_t begin, int64_t end) {
-    CorrelateTiles(conv, begin, end, frame[x], frame[dy], frame[scratch] + part * conv.scratch_floats(),
-                   frame[shares] + part * conv.kernel_floats());
-  });
+  AddTileRuns(steps_, conv, {x, dy, shares, scratch},
+              [=](const Frame& frame, int64_t part, int64_t begin, int64_t end) {
+                CorrelateTiles(conv, begin, end, frame[x], frame[dy], frame[scratch] + part * conv.scratch_floats(),
+                               frame[shares] + part * conv.kernel_floats());
+              });
   steps_.Add({shares, dkernel},
              [=](const Frame& frame) { UntransformKernelGradient(conv, frame[shares], parts, frame[dkernel]); });
   if (!dbias.exists()) return;
