@@ -214,6 +214,16 @@ TEST_P(BackendSuite, NarrowConvolutionsOfEveryWidthPassTheGradientCheck) {
   }
 }
 
+TEST_P(BackendSuite, ConvolutionsOfManyChannelsPassTheGradientCheck) {
+  // Their 135 tiles are more than go through Winograd's stages at once, for an image and for a kernel's gradient.
+  ExpectRight(*device_, GetParam(), 3,
+              {.input = {9, 10, 2},
+               .layers = absl::StrCat(R"({"conv2d": {"filters": 128, "kernel_size": 1}},
+        {"conv2d": {"filters": 128, "kernel_size": 3, "padding": "same"}}, {"conv2d": {"filters": 2, "kernel_size": 1}},)",
+                                      kHead),
+               .rows = 15});
+}
+
 TEST_P(BackendSuite, BatchesLargerThanTheCachesPassTheGradientCheck) {
   for (
       const char* tail :

@@ -92,6 +92,23 @@ TEST_F(Tables, MatchADenseEmbedding) {
   }
 }
 
+// The two share one gradient, and the last batch is short.
+TEST_F(Tables, MatchDenseEmbeddingsInASumWithDropout) {
+  const Words job = {LocalCluster(1, 2),
+                     "optimizer.type=sgd",
+                     "optimizer.learning_rate=0.5",
+                     "training.batch_size=74",
+                     R"(data.inputs=[{"name": "who", "categorical": {"columns": ["user", "item"]}}])",
+                     R"(model.layers=[
+      {"name": "a", "inputs": ["who"], "embedding": {"output_dim": 5}},
+      {"name": "b", "inputs": ["who"], "embedding": {"output_dim": 5}},
+      {"name": "c", "inputs": ["who"], "embedding": {"output_dim": 5}}, {"name": "drop", "dropout": {"rate": 0.3}},
+      {"inputs": ["a", "b", "drop"], "add": {}}, {"flatten": {}}, {"dense": {"units": 1, "activation": "sigmoid"}}])"};
+  const Words sparse = With(job, {"model.layers.a.embedding.sparse=true", "model.layers.b.embedding.sparse=true",
+                                  "model.layers.c.embedding.sparse=true"});
+  EXPECT_NEAR(Train("sparse", sparse)["metrics"]["val_loss"], Train("dense", job)["metrics"]["val_loss"], 1e-5);
+}
+
 // Without shuffling, step n holds lines 2n - 1 and 2n.
 TEST_F(Tables, AdmitEvictAndPoolByCommittedSteps) {
   WriteTestFile(folder_ / "train.csv",

@@ -70,7 +70,7 @@ class Compiler {
   void Add(const op::AveragePool& window, const Op& op);
   void Add(const op::AveragePoolGradient& window, const Op& op);
   // In winograd_ops.cc. The rule is fixed, never timed, so that runs are repeatable.
-  static bool SuitsWinograd(const Window& window);
+  bool SuitsWinograd(const Window& window) const;
   void AddWinograd(const Winograd& conv, bool backward, const Op& op);
   void AddWinogradKernelGradient(const Winograd& conv, const Op& op, Place dkernel, Place dbias);
   // In normalization_ops.cc.

@@ -256,12 +256,20 @@ class Multiplier {
     Tile tile = {.depth = depth, .a_stride = size_.in, .c_stride = size_.out};
     tile.addend_stride = terms.begin > 0 ? size_.out : 0;
     tile.relu = operands_.relu && terms.end == size_.in;
+    // The processor cannot foresee the next transposed strip, so each tile asks for some of it.
+    Range unfetched = size_.transpose_a && rows.end < size_.rows ? terms : Range{};
+    const int64_t terms_per_tile = DivideUp(depth, kStripRows / kTileRows * DivideUp(columns.size(), kPanelColumns));
     for (int64_t row = rows.begin; row < rows.end; row += kTileRows) {
       const int64_t height = std::min(kTileRows, rows.end - row);
       const TileKernel kernel = (size_.transpose_a ? kByRows<kTileRows> : kByRows<1>)[height - 1];
       tile.a = size_.transpose_a ? strip + (row - rows.begin) / kTileRows * (depth * kTileRows + kLanes)
                                  : operands_.a + row * size_.in + terms.begin;
       for (int64_t column = columns.begin; column < columns.end; column += kPanelColumns) {
+        for (int64_t i = 0; i < terms_per_tile && unfetched.size() > 0; ++i, ++unfetched.begin) {
+          for (int64_t at = kLineFloats - 1; at < kStripRows; at += kLineFloats) {
+            __builtin_prefetch(operands_.a + unfetched.begin * size_.rows + rows.end + at, /*rw=*/0, /*locality=*/2);
+          }
+        }
         tile.panel = panels + (column - columns.begin) * depth;
         tile.c = operands_.c + row * size_.out + column;
         tile.addend = terms.begin > 0 ? tile.c : operands_.bias != nullptr ? operands_.bias + column : kZeros.data();

@@ -1,4 +1,4 @@
-// Winograd's F(4 x 4, 3 x 3) for narrow convolutions: a quarter of the multiplications, in exchange for transforms of
+// Winograd's F(4 x 4, 3 x 3) for convolutions: a quarter of the multiplications, in exchange for transforms of
 // 6 x 6 tiles. A few tiles at a time go through all three stages, so that nothing in between leaves the caches.
 // Images are stored as [example][channel block][y][x][channel].
 #pragma once
@@ -15,9 +15,6 @@ int WinogradBlock();
 // A 3 x 3 convolution with strides of 1, whose channels are whole blocks.
 struct Winograd {
   static constexpr int kPoints = 36;
-  // The tiles that go through the stages together: to compute an image, and to sum a kernel's gradient.
-  static constexpr int kTilesAtOnce = 12;
-  static constexpr int kGradientTilesAtOnce = 32;
 
   int rows;
   Window window;
@@ -29,10 +26,19 @@ struct Winograd {
   }
 
   int64_t tiles() const { return int64_t{rows} * DivideUp(window.y.out, 4) * DivideUp(window.x.out, 4); }
-  int64_t kernel_floats() const { return int64_t{kPoints} * window.in_channels * window.out_channels; }
+  int channel_pairs() const { return window.in_channels * window.out_channels; }
+  // Of a transformed kernel. The extra line keeps its points in different sets of the caches.
+  int point_floats() const { return channel_pairs() + 16; }
+  int64_t kernel_floats() const { return int64_t{kPoints} * point_floats(); }
+
+  // The tiles that go through the stages together: to compute an image, and to sum a kernel's gradient. Each such run
+  // passes over the whole transformed kernel, so one that outgrows the second cache is given longer runs.
+  int tiles_at_once() const { return IsWide() ? 48 : 12; }
+  int gradient_tiles_at_once() const { return IsWide() ? 128 : 32; }
+  bool IsWide() const { return channel_pairs() >= 128 * 128; }
   // For each thread.
   int64_t scratch_floats() const {
-    return int64_t{kPoints} * kGradientTilesAtOnce * (window.in_channels + window.out_channels);
+    return int64_t{kPoints} * gradient_tiles_at_once() * (window.in_channels + window.out_channels);
   }
 };
 
@@ -44,7 +50,7 @@ struct WinogradTail {
   const float* gate;
 };
 
-// From Keras's layout to [point][in][out].
+// From Keras's layout to that which ConvolveTiles reads.
 void TransformKernel(const Winograd& conv, bool backward, const float* kernel, float* transformed);
 
 // Computes tiles [begin, end).

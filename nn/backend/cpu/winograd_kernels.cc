@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "nn/backend/cpu/winograd.h"
 
@@ -195,12 +196,12 @@ HWY_NOINLINE void TransformTiles(const Images images, const float* values, Tile 
   }
 }
 
-HWY_NOINLINE void StoreTiles(const Images images, const float* products, Tile tile, int count, const WinogradTail tail,
-                             float* y) {
+HWY_NOINLINE void StoreTiles(const Images images, const float* products, Tile tile, int count, int capacity,
+                             const WinogradTail tail, float* y) {
   for (int i = 0; i < count; ++i, tile.Advance()) {
     for (int block = 0; block < images.blocks; ++block) {
       Transform<ToOutput>(
-          Square<6, const float>{products + (block * Winograd::kTilesAtOnce + i) * kTileFloats},
+          Square<6, const float>{products + (block * capacity + i) * kTileFloats},
           Result{tail.bias != nullptr ? hn::LoadU(d, tail.bias + block * kBlock) : hn::Zero(d), tail, y,
                  images.At(tile, block), images.width * kBlock, images.height - tile.y, images.width - tile.x});
     }
@@ -275,50 +276,85 @@ class Lookahead {
   int count_ = 0;
 };
 
+// A transformed kernel, or its gradient, is [point][panel][in][channel in the panel], so that products read it in
+// order. A panel is so many blocks of output channels.
+struct Panels {
+  static Panels OfKernel(const Winograd& conv) { return {conv, kSumRegisters >= 24 ? 4 : 2}; }
+  static Panels OfGradient(const Winograd& conv) { return {conv, 2}; }
+
+  Panels(const Winograd& conv, int most_blocks)
+      : in(conv.window.in_channels),
+        out_blocks(conv.window.out_channels / kBlock),
+        blocks(std::gcd(out_blocks, most_blocks)) {}
+
+  // Calls visit(input channel, first output channel, place in a point) for each vector, in the order of memory.
+  template <typename Visit>
+  HWY_INLINE void ForEachVector(const Visit& visit) const {
+    for (int panel = 0, at = 0; panel < out_blocks; panel += blocks) {
+      for (int channel = 0; channel < in; ++channel) {
+        for (int block = panel; block < panel + blocks; ++block, at += kBlock) visit(channel, block * kBlock, at);
+      }
+    }
+  }
+
+  int in, out_blocks, blocks;
+};
+
 // At each point, [tiles, in] x [in, out].
 template <int kColumns>
-HWY_NOINLINE void MultiplyTiles(int in, int out, const float* tiles, const float* kernel, const Lookahead& ahead,
-                                float* products) {
-  constexpr int kRows = std::min(kSumRegisters / kColumns, Winograd::kTilesAtOnce);
-  constexpr int kBlockFloats = Winograd::kTilesAtOnce * kTileFloats;
-  for (int point = 0; point < Winograd::kPoints; ++point, kernel += in * out) {
+HWY_NOINLINE void MultiplyTiles(const Winograd& conv, int count, const float* tiles, const float* kernel,
+                                const Lookahead& ahead, float* products) {
+  constexpr int kRows = std::min(kSumRegisters / kColumns, 12);
+  const int in = conv.window.in_channels, out = conv.window.out_channels;
+  const int block_floats = conv.tiles_at_once() * kTileFloats;
+  for (int point = 0; point < Winograd::kPoints; ++point, kernel += conv.point_floats()) {
     ahead.Fetch(point);
     for (int column = 0; column < out / kBlock; column += kColumns) {
-      for (int row = 0; row < Winograd::kTilesAtOnce; row += kRows) {
+      // Beyond `count` it multiplies what is left in the scratch space, and nothing reads the results.
+      for (int row = 0; row < count; row += kRows) {
         const int within = row * kTileFloats + point * kBlock;
         Sums<kRows, kColumns> sums;
-        const float* weights = kernel + column * kBlock;
+        const float* weights = kernel + column * kBlock * in;
         for (int block = 0; block < in / kBlock; ++block) {
 #pragma GCC unroll 1
-          for (int channel = 0; channel < kBlock; ++channel, weights += out) {
-            sums.Add(tiles + block * kBlockFloats + within + channel, kTileFloats, weights, kBlock);
+          for (int channel = 0; channel < kBlock; ++channel, weights += kColumns * kBlock) {
+            sums.Add(tiles + block * block_floats + within + channel, kTileFloats, weights, kBlock);
           }
         }
-        sums.Store(false, products + column * kBlockFloats + within, kTileFloats, kBlockFloats);
+        sums.Store(false, products + column * block_floats + within, kTileFloats, block_floats);
       }
     }
   }
 }
 
-// At each point, adds [tiles, in]' x [tiles, out].
+// At each point, [tiles, in]' x [tiles, out].
 template <int kColumns>
-HWY_NOINLINE void AddCorrelations(int in, int out, int count, const float* inputs, const float* gradients,
-                                  const Lookahead& ahead, float* share) {
+HWY_NOINLINE void AddCorrelations(const Winograd& conv, int count, const float* inputs, const float* gradients,
+                                  const Lookahead& ahead, bool adds, float* share) {
   constexpr int kRows = kBlock / kColumns;
-  constexpr int kBlockFloats = Winograd::kGradientTilesAtOnce * kTileFloats;
-  for (int point = 0; point < Winograd::kPoints; ++point, share += in * out) {
+  const int in = conv.window.in_channels, out = conv.window.out_channels;
+  const int block_floats = conv.gradient_tiles_at_once() * kTileFloats;
+  for (int point = 0; point < Winograd::kPoints; ++point, share += conv.point_floats()) {
     ahead.Fetch(point);
     for (int column = 0; column < out / kBlock; column += kColumns) {
       for (int row = 0; row < in; row += kRows) {
-        const float* scalars = inputs + row / kBlock * kBlockFloats + point * kBlock + row % kBlock;
-        const float* vectors = gradients + column * kBlockFloats + point * kBlock;
+        const float* scalars = inputs + row / kBlock * block_floats + point * kBlock + row % kBlock;
+        const float* vectors = gradients + column * block_floats + point * kBlock;
         Sums<kRows, kColumns> sums;
 #pragma GCC unroll 1
         for (int at = 0; at < count * kTileFloats; at += kTileFloats)
-          sums.Add(scalars + at, 1, vectors + at, kBlockFloats);
-        sums.Store(true, share + row * out + column * kBlock, out, kBlock);
+          sums.Add(scalars + at, 1, vectors + at, block_floats);
+        sums.Store(adds, share + (column * in + row * kColumns) * kBlock, kColumns * kBlock, kBlock);
       }
     }
+  }
+}
+
+// The processor does not follow 36 streams by itself.
+HWY_INLINE void FetchPoints(const Winograd& conv, const float* first) {
+  constexpr int kFloatsAhead = 64;
+  for (int point = 0; point < Winograd::kPoints; ++point) {
+    __builtin_prefetch(first + point * conv.point_floats() + kFloatsAhead, /*rw=*/0, /*locality=*/2);
   }
 }
 
@@ -326,76 +362,70 @@ int Block() { return kBlock; }
 
 void Prepare(const Winograd& conv, bool backward, const float* kernel, float* transformed) {
   const int in = conv.window.in_channels, out = conv.window.out_channels;
-  for (int first = 0; first < out; first += kBlock) {
-    for (int channel = 0; channel < in; ++channel) {
-      const Square<6, float> to = {transformed + channel * out + first, in * out};
-      if (!backward) {
-        Transform<OfKernel>(Square<3, const float>{kernel + channel * out + first, in * out}, to);
-        continue;
-      }
-      // The forward kernel, turned about its centre and with its channels exchanged.
-      float turned[9 * kBlock];
-      for (int i = 0; i < 9 * kBlock; ++i)
-        turned[i] = kernel[((8 - i / kBlock) * out + first + i % kBlock) * in + channel];
-      Transform<OfKernel>(Square<3, const float>{turned}, to);
-    }
-  }
+  Panels::OfKernel(conv).ForEachVector([&](int channel, int first, int at) HWY_ATTR {
+    const Square<6, float> to = {transformed + at, conv.point_floats()};
+    FetchPoints(conv, transformed + at);
+    if (!backward) return Transform<OfKernel>(Square<3, const float>{kernel + channel * out + first, in * out}, to);
+    // The forward kernel, turned about its centre and with its channels exchanged.
+    float turned[9 * kBlock];
+    for (int i = 0; i < 9 * kBlock; ++i)
+      turned[i] = kernel[((8 - i / kBlock) * out + first + i % kBlock) * in + channel];
+    Transform<OfKernel>(Square<3, const float>{turned}, to);
+  });
 }
 
 void Convolve(const Winograd& conv, int64_t begin, int64_t end, const float* x, const float* kernel,
               const WinogradTail& tail, float* scratch, float* y) {
-  constexpr int kAtOnce = Winograd::kTilesAtOnce;
   const Window& w = conv.window;
-  const int blocks = w.out_channels / kBlock;
-  const auto multiply = blocks % 4 == 0 && kSumRegisters >= 24 ? MultiplyTiles<4>
-                        : blocks % 2 == 0                      ? MultiplyTiles<2>
-                                                               : MultiplyTiles<1>;
-  float* products = scratch + Winograd::kPoints * kAtOnce * w.in_channels;
-  for (int64_t first = begin; first < end; first += kAtOnce) {
-    const int count = std::min<int64_t>(kAtOnce, end - first);
-    const int64_t next = first + count, following = std::min<int64_t>(kAtOnce, end - next);
+  const int at_once = conv.tiles_at_once(), blocks = Panels::OfKernel(conv).blocks;
+  const auto multiply = blocks == 4 ? MultiplyTiles<4> : blocks == 2 ? MultiplyTiles<2> : MultiplyTiles<1>;
+  float* products = scratch + Winograd::kPoints * at_once * w.in_channels;
+  for (int64_t first = begin; first < end; first += at_once) {
+    const int count = std::min<int64_t>(at_once, end - first);
+    const int64_t next = first + count, following = std::min<int64_t>(at_once, end - next);
     Lookahead ahead;
     ahead.Want(w, Images::In(w), x, next, following);
     for (const float* values : {static_cast<const float*>(y), tail.addend, tail.gate})
       ahead.Want(w, Images::Out(w), values, next, following);
-    TransformTiles<OfInput>(Images::In(w), x, Tile(w, first), count, kAtOnce, scratch);
-    // Beyond `count` it multiplies what is left in the scratch space, and nothing reads the results.
-    multiply(w.in_channels, w.out_channels, scratch, kernel, ahead, products);
-    StoreTiles(Images::Out(w), products, Tile(w, first), count, tail, y);
+    TransformTiles<OfInput>(Images::In(w), x, Tile(w, first), count, at_once, scratch);
+    multiply(conv, count, scratch, kernel, ahead, products);
+    StoreTiles(Images::Out(w), products, Tile(w, first), count, at_once, tail, y);
   }
 }
 
 void Correlate(const Winograd& conv, int64_t begin, int64_t end, const float* x, const float* dy, float* scratch,
                float* share) {
-  constexpr int kAtOnce = Winograd::kGradientTilesAtOnce;
   const Window& w = conv.window;
-  const auto add = w.out_channels / kBlock % 2 == 0 ? AddCorrelations<2> : AddCorrelations<1>;
-  float* gradients = scratch + Winograd::kPoints * kAtOnce * w.in_channels;
-  std::fill_n(share, conv.kernel_floats(), 0.0F);
-  for (int64_t first = begin; first < end; first += kAtOnce) {
-    const int count = std::min<int64_t>(kAtOnce, end - first);
-    const int64_t next = first + count, following = std::min<int64_t>(kAtOnce, end - next);
+  const int at_once = conv.gradient_tiles_at_once();
+  const auto add = Panels::OfGradient(conv).blocks == 2 ? AddCorrelations<2> : AddCorrelations<1>;
+  float* gradients = scratch + Winograd::kPoints * at_once * w.in_channels;
+  if (begin == end) std::fill_n(share, conv.kernel_floats(), 0.0F);
+  for (int64_t first = begin; first < end; first += at_once) {
+    const int count = std::min<int64_t>(at_once, end - first);
+    const int64_t next = first + count, following = std::min<int64_t>(at_once, end - next);
     Lookahead ahead;
     ahead.Want(w, Images::In(w), x, next, following);
     ahead.Want(w, Images::Out(w), dy, next, following);
-    TransformTiles<OfInput>(Images::In(w), x, Tile(w, first), count, kAtOnce, scratch);
-    TransformTiles<OfOutputGradient>(Images::Out(w), dy, Tile(w, first), count, kAtOnce, gradients);
-    add(w.in_channels, w.out_channels, count, scratch, gradients, ahead, share);
+    TransformTiles<OfInput>(Images::In(w), x, Tile(w, first), count, at_once, scratch);
+    TransformTiles<OfOutputGradient>(Images::Out(w), dy, Tile(w, first), count, at_once, gradients);
+    add(conv, count, scratch, gradients, ahead, /*adds=*/first > begin, share);
   }
 }
 
 void Gather(const Winograd& conv, const float* shares, int count, float* dkernel) {
-  const int pairs = conv.window.in_channels * conv.window.out_channels;
-  for (int first = 0; first < pairs; first += kBlock) {
+  Panels::OfGradient(conv).ForEachVector([&](int channel, int first, int at) HWY_ATTR {
+    for (int i = 0; i < count; ++i) FetchPoints(conv, shares + i * conv.kernel_floats() + at);
     float sums[kTileFloats];
     for (int point = 0; point < Winograd::kPoints; ++point) {
       Vector sum = hn::Zero(d);
       for (int i = 0; i < count; ++i)
-        sum = sum + hn::LoadU(d, shares + i * conv.kernel_floats() + point * pairs + first);
+        sum = sum + hn::LoadU(d, shares + i * conv.kernel_floats() + point * conv.point_floats() + at);
       hn::StoreU(sum, d, sums + point * kBlock);
     }
-    Transform<ToKernelGradient>(Square<6, const float>{sums}, Square<3, float>{dkernel + first, pairs});
-  }
+    Transform<ToKernelGradient>(
+        Square<6, const float>{sums},
+        Square<3, float>{dkernel + channel * conv.window.out_channels + first, conv.channel_pairs()});
+  });
 }
 
 #else
