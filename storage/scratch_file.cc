@@ -14,6 +14,8 @@ Path ScratchDisk() {
 }
 
 absl::StatusOr<Descriptor> NewScratchFile() {
+  if (Descriptor file(open(ScratchDisk().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)); file.valid()) return file;
+  // NFS has no such files. There one has a name for a moment, and a kill in that moment leaves it behind, empty.
   std::string name = ScratchDisk() / "halyard-scratch-XXXXXX";
   Descriptor file(mkostemp(name.data(), O_CLOEXEC));
   if (!file.valid()) return SystemFailure("cannot create a file");
