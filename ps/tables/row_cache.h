@@ -38,7 +38,7 @@ class RowCache {
   // The same for about a hundred keys, whose waits for memory overlap. It brings their first `floats` values into the
   // cache too.
   void Find(std::span<const Key> keys, int floats, uint32_t* slots) const;
-  // Does that for slots, which may be kAbsent.
+  // Only brings them in. A slot past the last stands for the last.
   void Warm(std::span<const uint32_t> slots, int floats) const;
 
   // Makes room for so many calls of Add. Addresses of rows may change.

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs the CPU benchmarks of docs/performance.md in turn, beside the peers, and prints their tables.
 
-It takes over an hour on two cores. The network's parts need root.
+It takes about two hours on two cores. The network's parts need root.
 """
 
 import argparse
@@ -18,7 +18,7 @@ def parts_of(options: argparse.Namespace) -> dict[str, list[str]]:
     given = {"python": options.python, "tf-python": options.tf_python}
     pythons = [f"--{flag}={path}" for flag, path in given.items() if path]
     rounds, peers = f"--rounds={options.rounds}", f"--peers={options.peers}"
-    workloads = ["compare.py", peers, rounds, "--seconds=4", *pythons]
+    workloads = ["compare.py", peers, rounds, *pythons]
     shapes = ["compare.py", "--shapes", rounds, "--seconds=1", *pythons]
     return {
         "float32": [*workloads, "--async"],

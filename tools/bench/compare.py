@@ -19,12 +19,12 @@ from pathlib import Path
 from harness import (
     HERE,
     add_python_options,
-    halyard,
     output_of,
     print_head,
     print_row,
     python_package,
     read_json,
+    result_of,
     tf_python,
     torch_python,
 )
@@ -69,9 +69,7 @@ def run_halyard(options: argparse.Namespace, precision: str, mode: str, job: Pat
     if options.gpu or mode == "async":
         # An update is then one worker's batch.
         overrides += [f"training.batch_size={read_json(job)['training']['batch_size'] // 2}"]
-    with tempfile.TemporaryDirectory() as folder:
-        output_of(halyard(), "run", f"--job={job}", f"--job_dir={folder}", *overrides, *options.set)
-        return float(read_json(Path(folder, "result.json"))["examples_per_second"])
+    return float(result_of(job, *overrides, *options.set)["examples_per_second"])
 
 
 def run_torch_client(options: argparse.Namespace, job: Path) -> float:

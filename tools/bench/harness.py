@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,13 @@ def _python_with(*packages: str) -> str:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text())
+
+
+def result_of(job: Path, *overrides: str) -> Any:
+    """Runs a job in a folder that is then removed."""
+    with tempfile.TemporaryDirectory() as folder:
+        output_of(halyard(), "run", f"--job={job}", f"--job_dir={folder}", *overrides)
+        return read_json(Path(folder, "result.json"))
 
 
 def records(job_dir: Path) -> list[dict[str, float]]:

@@ -3,19 +3,16 @@
 
 import argparse
 import statistics
-import tempfile
 from pathlib import Path
 
-from harness import ROOT, halyard, output_of, print_head, print_row, read_json
+from harness import ROOT, print_head, print_row, result_of
 
 METRICS = ("val_loss", "val_accuracy")
 
 
 def metrics_of(job: Path, seed: int, wire: str) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        overrides = [f"training.seed={seed}", f"training.wire_precision={wire}", "topology.gpus_per_worker=0"]
-        output_of(halyard(), "run", f"--job={job}", f"--job_dir={folder}", *overrides)
-        return dict(read_json(Path(folder, "result.json"))["metrics"])
+    overrides = [f"training.seed={seed}", f"training.wire_precision={wire}", "topology.gpus_per_worker=0"]
+    return dict(result_of(job, *overrides)["metrics"])
 
 
 def main() -> None:

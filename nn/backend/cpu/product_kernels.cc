@@ -244,6 +244,15 @@ class Multiplier {
     }
   }
 
+  // Of a transposed left operand. The strip before it has brought in the line that they may share.
+  HWY_INLINE void FetchStrip(int64_t top, Range terms) const {
+    for (int64_t k = terms.begin; k < terms.end; ++k) {
+      for (int64_t row = top + kLineFloats - 1; row < top + kStripRows; row += kLineFloats) {
+        __builtin_prefetch(operands_.a + k * size_.rows + row, /*rw=*/0, /*locality=*/2);
+      }
+    }
+  }
+
   void MultiplyStrip(Range rows, const Block& block) const {
     static constexpr std::array<float, kPanelColumns> kZeros = {};
     const auto& [terms, columns] = block;
@@ -265,11 +274,9 @@ class Multiplier {
       tile.a = size_.transpose_a ? strip + (row - rows.begin) / kTileRows * (depth * kTileRows + kLanes)
                                  : operands_.a + row * size_.in + terms.begin;
       for (int64_t column = columns.begin; column < columns.end; column += kPanelColumns) {
-        for (int64_t i = 0; i < terms_per_tile && unfetched.size() > 0; ++i, ++unfetched.begin) {
-          for (int64_t at = kLineFloats - 1; at < kStripRows; at += kLineFloats) {
-            __builtin_prefetch(operands_.a + unfetched.begin * size_.rows + rows.end + at, /*rw=*/0, /*locality=*/2);
-          }
-        }
+        const int64_t fetched = std::min(terms_per_tile, unfetched.size());
+        FetchStrip(rows.end, {unfetched.begin, unfetched.begin + fetched});
+        unfetched.begin += fetched;
         tile.panel = panels + (column - columns.begin) * depth;
         tile.c = operands_.c + row * size_.out + column;
         tile.addend = terms.begin > 0 ? tile.c : operands_.bias != nullptr ? operands_.bias + column : kZeros.data();
