@@ -5,6 +5,7 @@
 #include <rocksdb/compaction_filter.h>
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
+#include <rocksdb/perf_level.h>
 #include <rocksdb/table.h>
 
 #include "ps/tables/unnamed_files.h"
@@ -94,6 +95,9 @@ rocksdb::ColumnFamilyOptions FamilyOptions(int64_t buffer_bytes, const std::shar
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   table.cache_index_and_filter_blocks = true;
   table.metadata_cache_options.partition_pinning = rocksdb::PinningTier::kFlushedAndSimilar;
+  table.metadata_block_size = 16 << 10;
+  // A row then costs one page of the disk, not two.
+  table.block_align = true;
   table.checksum = rocksdb::kXXH3;
   table.partition_filters = with_filters;
   if (with_filters) table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(8));
@@ -197,6 +201,7 @@ absl::StatusOr<std::string> ColdStore::Read(int table, std::span<const Key> keys
   rocksdb::ReadOptions options;
   // Only the logs have ranges deleted.
   options.ignore_range_deletions = true;
+  rocksdb::SetPerfLevel(rocksdb::kDisable);
   rocksdb::DB& rows = *database_->rows;
   rows.MultiGet(options, rows.DefaultColumnFamily(), keys.size(), slices.data(), values.data(), found.data());
   std::string packed;

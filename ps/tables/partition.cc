@@ -55,7 +55,10 @@ int64_t Partition::bytes() const {
 }
 
 absl::Status Partition::KeepToBudget(int64_t now) {
-  for (int64_t excess = bytes() - room_for_rows_; excess > 0;) {
+  if (bytes() <= room_for_rows_) return absl::OkStatus();
+  // A write of a row or two costs the store several times as much for each.
+  const int64_t spare = std::min<int64_t>(room_for_rows_ / 256, 32 << 10);
+  for (int64_t excess = bytes() - room_for_rows_ + spare; excess > 0;) {
     const int table = std::ranges::min_element(tables_, {}, &ResidentTable::coldness) - tables_.begin();
     ResidentTable& coldest = tables_[table];
     if (coldest.coldness() == INT64_MAX) break;

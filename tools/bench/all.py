@@ -18,7 +18,7 @@ def parts_of(options: argparse.Namespace) -> dict[str, list[str]]:
     given = {"python": options.python, "tf-python": options.tf_python}
     pythons = [f"--{flag}={path}" for flag, path in given.items() if path]
     rounds, peers = f"--rounds={options.rounds}", f"--peers={options.peers}"
-    workloads = ["compare.py", peers, rounds, *pythons]
+    workloads = ["compare.py", peers, rounds, "--seconds=5", *pythons]
     shapes = ["compare.py", "--shapes", rounds, "--seconds=1", *pythons]
     return {
         "float32": [*workloads, "--async"],
@@ -33,7 +33,7 @@ def parts_of(options: argparse.Namespace) -> dict[str, list[str]]:
         "tuning": ["time_to_tuned.py", str(options.study), *pythons],
         "scale": ["scale.py"],
         "tables": ["tables.py"],
-        "own-ids": ["tables.py", "--own-ids", "--timed-steps=100"],
+        "own-ids": ["tables.py", "--own-ids", "--timed-steps=200"],
         "commands": ["commands.py", rounds],
     }
 

@@ -2,7 +2,8 @@
 """Trains ctr.json's model on a table ten times its ps's memory budget, beside the same run in memory.
 
 The first steps create every row. The timed steps then draw Zipf ids among the newest rows, and one id in a hundred
-from all others. With --own-ids it runs ctr's own ids instead, on a tenth of the memory that their rows come to need.
+from all others. Their last third is also timed alone, since the store is at first still merging what the fill wrote.
+With --own-ids it runs ctr's own ids instead, on a tenth of the memory that their rows come to need.
 """
 
 import argparse
@@ -27,6 +28,7 @@ MIB = 2**20
 @dataclass
 class Outcome:
     examples_per_second: float
+    late_examples_per_second: float
     steps_per_second: float
     seconds: float
     peak_bytes: int
@@ -106,17 +108,22 @@ def train(job: Path, overrides: list[str], timed_from: int) -> Outcome:
     if process.returncode != 0:
         raise SystemExit(f"{' '.join(command)} failed")
     lines = records(job)
-    first, last = next(line for line in lines if line["step"] >= timed_from), lines[-1]
-    rate = (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
+    last = lines[-1]
+
+    def rate_from(step: float) -> float:
+        first = next(line for line in lines if line["step"] >= step)
+        return (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
+
+    rate, late_rate = rate_from(timed_from), rate_from((timed_from + 2 * last["step"]) / 3)
     manifest = read_json(max(job.glob("checkpoints/*/manifest.json")))
     use = {name: int(value) for name, value in manifest["table_use"][0].items()}
-    return Outcome(rate * BATCH, rate, read_json(job / "result.json")["seconds"], peak, use)
+    return Outcome(rate * BATCH, late_rate * BATCH, rate, read_json(job / "result.json")["seconds"], peak, use)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=float, default=52e6)
-    parser.add_argument("--timed-steps", type=int, default=2000)
+    parser.add_argument("--timed-steps", type=int, default=3600)
     parser.add_argument("--own-ids", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -142,7 +149,9 @@ def main() -> None:
         tenth = train(folder / "tenth", [*overrides, f"topology.table_memory_bytes={budget}"], first_steps)
         print(
             f"budget {budget / MIB:,.0f} MiB: {tenth.examples_per_second:,.0f} examples/s "
-            f"({tenth.examples_per_second / whole.examples_per_second:.0%}), {tenth.seconds:.0f} s in all; "
+            f"({tenth.examples_per_second / whole.examples_per_second:.0%}), and in the last third "
+            f"{tenth.late_examples_per_second:,.0f} of {whole.late_examples_per_second:,.0f} "
+            f"({tenth.late_examples_per_second / whole.late_examples_per_second:.0%}); {tenth.seconds:.0f} s in all; "
             f"ps peak {tenth.peak_bytes / MIB:,.0f} MiB ({tenth.peak_bytes / budget:.2f} of the budget)"
         )
         # While the table fills, every id is new. Some of those are looked for on disk too, but never found.
