@@ -13,7 +13,7 @@
 #include "ps/spec_check.h"
 #include "storage/remote/local_copy.h"
 #include "worker/lease.h"
-#include "worker/table_feed.h"
+#include "worker/model_sharding.h"
 
 namespace halyard {
 namespace {

@@ -11,7 +11,7 @@
 #include "host/task_table.h"
 #include "job/job.h"
 #include "nn/metrics.h"
-#include "worker/table_feed.h"
+#include "worker/model_sharding.h"
 
 namespace halyard {
 namespace {
@@ -160,9 +160,10 @@ class Recording : public Stream {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<int64_t> TakePayload(std::span<std::byte> room) override {
-    std::ranges::fill(room, std::byte{0});
-    return room.size();
+  absl::StatusOr<int64_t> TakeRuns(int64_t most_bytes,
+                                   absl::FunctionRef<void(std::span<const std::byte>)> take) override {
+    take(std::vector<std::byte>(most_bytes));
+    return most_bytes;
   }
 
   void Cancel() override {}

@@ -1,7 +1,5 @@
 #include "ps/float_wire.h"
 
-#include "ps/bfloat16.h"
-
 namespace halyard {
 namespace {
 
@@ -30,14 +28,16 @@ absl::Status FloatWire::Send(const google::protobuf::Message& header, Range piec
 
 absl::StatusOr<int64_t> FloatWire::Take(Range room, int64_t narrow_end, float* values) {
   const bool narrow = room.begin < narrow_end;
-  if (narrow) narrow_.resize(kPieceBytes);
-  ASSIGN_OR_RETURN(
-      const int64_t bytes,
-      stream_.TakePayload(narrow ? std::span(narrow_).first(std::min(kPieceBytes, room.size() * kNarrowBytes))
-                                 : std::as_writable_bytes(std::span(values, room.size()))));
-  const int64_t count = bytes / (narrow ? kNarrowBytes : sizeof(float));
+  const int64_t value_bytes = narrow ? kNarrowBytes : sizeof(float);
+  int64_t count = 0;
+  const auto take = [&](std::span<const std::byte> run) {
+    const std::span part(values + count, run.size() / value_bytes);
+    (narrow ? WidenFromBfloat16 : CopyFloats)(run.data(), part, stores_);
+    count += part.size();
+  };
+  RETURN_IF_ERROR(stream_.TakeRuns(room.size() * value_bytes, take).status());
+  FinishStores();
   if (count == 0) return Failure("received an empty payload");
-  if (narrow) WidenFromBfloat16(narrow_.data(), std::span(values, count));
   return count;
 }
 

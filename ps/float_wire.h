@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "ps/float_copies.h"
 #include "rpc/stream.h"
 #include "tensor/layout.h"
 
@@ -10,8 +11,8 @@ namespace halyard {
 // Carries parts of a flat buffer as a stream's payloads, for both ends. Floats before `narrow_end` travel as bfloat16.
 class FloatWire {
  public:
-  // The stream outlives it.
-  explicit FloatWire(Stream& stream) : stream_(stream) {}
+  // The stream outlives it. `stores` are for what it takes.
+  FloatWire(Stream& stream, Stores stores) : stream_(stream), stores_(stores) {}
 
   // What goes into one payload each.
   static std::vector<Range> Pieces(Range part, int64_t narrow_end);
@@ -25,7 +26,7 @@ class FloatWire {
 
  private:
   Stream& stream_;
-  std::vector<std::byte> narrow_;
+  const Stores stores_;
 };
 
 }  // namespace halyard

@@ -123,8 +123,8 @@ class StreamSession {
   }
 
   Stream& stream_;
-  FloatWire wire_{stream_};
   const std::shared_ptr<Shard> shard_;
+  FloatWire wire_{stream_, StoresFor(shard_->range().bytes())};
   Shard::Seat& seat_;
   std::vector<float> copy_;
 };

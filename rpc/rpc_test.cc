@@ -58,6 +58,27 @@ TEST(Stream, CarriesHeadersAndPayloadsWhateverProxyIsSet) {
   }
 }
 
+TEST(Stream, GivesAPayloadInRunsOfWholeLinesHoweverItArrives) {
+  std::vector<std::byte> sent((1 << 20) + 5);
+  for (size_t i = 0; i < sent.size(); ++i) sent[i] = static_cast<std::byte>(i % 251);
+  for (const Credential& credential : {Credential(), NewCredential()}) {
+    const auto server = EchoServer(credential);
+    const auto stream = Stream::Dial({"localhost", server->port()}, credential, kLinkMethod);
+    proto::Join header;
+    header.set_shard(1);
+    ASSERT_OK(stream->Send(header, sent));
+    ASSERT_OK(stream->Receive(header));
+    std::vector<std::byte> received;
+    const auto take = [&](std::span<const std::byte> run) {
+      EXPECT_EQ(received.size() % 64, 0);
+      received.insert(received.end(), run.begin(), run.end());
+    };
+    EXPECT_FALSE(stream->TakeRuns(sent.size() - 1, take).ok());
+    ASSERT_OK(stream->TakeRuns(sent.size(), take));
+    EXPECT_TRUE(received == sent);
+  }
+}
+
 TEST(Stream, AdmitsOnlyTheSameCredential) {
   const Credential credential = NewCredential();
   const auto server = EchoServer(credential);

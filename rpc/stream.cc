@@ -13,6 +13,7 @@
 #include <grpcpp/support/sync_stream.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <mutex>
 
@@ -117,10 +118,21 @@ class FramedStream : public Stream {
     return Failure("received a malformed message");
   }
 
-  absl::StatusOr<int64_t> TakePayload(std::span<std::byte> room) override {
-    const size_t size = unread_;
-    if (size > room.size()) return Failure("received a payload that is too large");
-    Take(room.data(), size);
+  absl::StatusOr<int64_t> TakeRuns(int64_t most_bytes,
+                                   absl::FunctionRef<void(std::span<const std::byte>)> take) override {
+    const int64_t size = unread_;
+    if (size > most_bytes) return Failure("received a payload that is too large");
+    while (unread_ > 0) {
+      // A line that lies in several slices is put together first.
+      std::array<std::byte, 64> line;
+      if (const size_t whole = (slices_[slice_].size() - offset_) / line.size() * line.size(); whole > 0) {
+        take(Next(whole));
+      } else {
+        const size_t count = std::min(line.size(), unread_);
+        Take(line.data(), count);
+        take({line.data(), count});
+      }
+    }
     return size;
   }
 
@@ -141,16 +153,22 @@ class FramedStream : public Stream {
     return Write(Bytes(slices.data(), slices.size())) ? absl::OkStatus() : Lost("the connection is closed");
   }
 
+  // As many unread bytes as lie in one slice, up to `most`.
+  std::span<const std::byte> Next(size_t most) {
+    const grpc::Slice& slice = slices_[slice_];
+    const std::span run(slice.begin() + offset_, std::min(most, slice.size() - offset_));
+    unread_ -= run.size();
+    offset_ += run.size();
+    if (offset_ == slice.size()) ++slice_, offset_ = 0;
+    return std::as_bytes(run);
+  }
+
   bool Take(void* out, size_t count) {
     if (count > unread_) return false;
-    unread_ -= count;
-    for (auto* to = static_cast<char*>(out); count > 0;) {
-      const size_t part = std::min(count, slices_[slice_].size() - offset_);
-      std::memcpy(to, slices_[slice_].begin() + offset_, part);
-      to += part;
-      count -= part;
-      offset_ += part;
-      if (offset_ == slices_[slice_].size()) ++slice_, offset_ = 0;
+    for (auto* to = static_cast<std::byte*>(out); count > 0;) {
+      const std::span<const std::byte> run = Next(count);
+      to = std::copy(run.begin(), run.end(), to);
+      count -= run.size();
     }
     return true;
   }
@@ -303,6 +321,11 @@ std::shared_ptr<grpc::ServerCredentials> ServerCredentials(const Credential& cre
 absl::Status Stream::Send(const google::protobuf::Message& header, std::span<const std::byte> payload) {
   // Under GCC 12, std::ranges::copy would go byte by byte.
   return SendMade(header, payload.size(), [&](std::byte* to) { std::copy(payload.begin(), payload.end(), to); });
+}
+
+absl::StatusOr<int64_t> Stream::TakePayload(std::span<std::byte> room) {
+  std::byte* to = room.data();
+  return TakeRuns(room.size(), [&](std::span<const std::byte> run) { to = std::copy(run.begin(), run.end(), to); });
 }
 
 absl::Status Stream::SendAll(const google::protobuf::Message& header, std::span<const std::byte> bytes) {

@@ -52,8 +52,13 @@ class Stream {
 
   virtual absl::Status Receive(google::protobuf::Message& header) = 0;
 
-  // Copies the last frame's payload to the start of `room`, and returns its size.
-  virtual absl::StatusOr<int64_t> TakePayload(std::span<std::byte> room) = 0;
+  // Gives the last frame's payload to `take` where it lies, in runs, and returns its size. Each run but the last is
+  // whole cache lines long.
+  virtual absl::StatusOr<int64_t> TakeRuns(int64_t most_bytes,
+                                           absl::FunctionRef<void(std::span<const std::byte>)> take) = 0;
+
+  // The same, copied to the start of `room`.
+  absl::StatusOr<int64_t> TakePayload(std::span<std::byte> room);
 
   // Any number of bytes, as the payloads of as many frames as they need.
   absl::Status SendAll(const google::protobuf::Message& header, std::span<const std::byte> bytes);

@@ -12,7 +12,7 @@
 #include "nn/metrics.h"
 #include "ps/spec_check.h"
 #include "worker/lease.h"
-#include "worker/table_feed.h"
+#include "worker/model_sharding.h"
 
 namespace halyard {
 namespace {

@@ -2,7 +2,6 @@
 
 #include "nn/backend/device.h"
 #include "tensor/short_row.h"
-#include "worker/lease.h"
 
 namespace halyard {
 namespace {
@@ -102,28 +101,6 @@ void TableFeed::Spread(const RowBatch& batch, const float* gradients, std::span<
         if (pooled[i].shard >= 0) AddScaledRow(gradient, weight, width, rows[pooled[i].shard] + pooled[i].first_float);
       }
     }
-  }
-}
-
-void DescribeModel(const Model& model, proto::Sharding& sharding) {
-  if (model.external) {
-    sharding.set_rules(model.layout.variables().size());
-    for (const int index : model.layout.tables()) {
-      const proto::Variable& variable = model.layout.variables()[index];
-      proto::Sharding::Table& table = *sharding.add_tables();
-      table.set_width(variable.shape(0));
-      table.set_most_keys(
-          std::ranges::find(model.external->tensors(), variable.name(), &proto::ExternalModel::Tensor::name)
-              ->table()
-              .max_ids());
-    }
-  }
-  const int64_t rows = std::max<int64_t>(model.graph.rows, kEvaluationGrain);
-  for (const TableLookup& lookup : model.lookups) {
-    proto::Sharding::Table& table = *sharding.add_tables();
-    table.set_width(lookup.ids.width);
-    table.set_most_keys(rows * lookup.ids.count);
-    sharding.set_spare_floats(sharding.spare_floats() + lookup.RoomFor(rows));
   }
 }
 

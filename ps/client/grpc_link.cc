@@ -17,7 +17,7 @@ class GrpcLink : public Link {
   ~GrpcLink() override { stream_->Cancel(); }
 
   void Stage(int buffer, Range part) override {
-    Post([=, this] {
+    const auto send = [=, this] {
       const int64_t narrow_end = end_.sharding.narrow_end();
       proto::ShardRequest request;
       request.set_narrow_end(narrow_end);
@@ -28,13 +28,14 @@ class GrpcLink : public Link {
             WithCause(wire_.Send(request, piece, narrow_end, end_.buffer(buffer) + piece.begin, end_.gradients)));
       }
       return absl::OkStatus();
-    });
+    };
+    part.size() > kBlockFloats ? Post(send) : Start(send);
   }
 
   void StageParcel(int buffer, Range bytes) override {
     const std::byte* parcel =
         end_.gradients->memory().data(ReplicaSegmentMap(end_.sharding, end_.replica).parcel(end_.shard, buffer));
-    Post([=, this] {
+    Start([=, this] {
       proto::ShardRequest request;
       request.mutable_stage_parcel()->set_buffer(buffer);
       for (const Range piece : bytes.Pieces(kPayloadBytes)) {
@@ -46,7 +47,7 @@ class GrpcLink : public Link {
   }
 
   void Lookup(int buffer, bool with_keys_ahead, int64_t floats) override {
-    Post([=, this] {
+    Start([=, this] {
       proto::ShardRequest request;
       request.mutable_lookup()->set_buffer(buffer);
       request.mutable_lookup()->set_with_keys_ahead(with_keys_ahead);
@@ -65,7 +66,7 @@ class GrpcLink : public Link {
   }
 
   void Measure(std::span<double> squares) override {
-    Post([=, this] {
+    Start([=, this] {
       proto::ShardRequest request;
       request.set_measure(true);
       RETURN_IF_ERROR(Send(request, NotesAsBytes()));
@@ -75,7 +76,7 @@ class GrpcLink : public Link {
 
   void Mark() override {
     // Once confirmed, the notes may be in use on the shard, and must not be written again.
-    Post([this, notes = std::exchange(confirmed_, false) ? Bytes() : NotesAsBytes()] {
+    Start([this, notes = std::exchange(confirmed_, false) ? Bytes() : NotesAsBytes()] {
       proto::ShardRequest request;
       request.set_mark(true);
       return Send(request, notes);
@@ -84,7 +85,7 @@ class GrpcLink : public Link {
   }
 
   void Pull(int64_t step, int64_t narrow_end) override {
-    Post([=, this]() -> absl::Status {
+    Start([=, this]() -> absl::Status {
       proto::ShardRequest request;
       request.set_pull(step);
       request.set_narrow_end(narrow_end);
@@ -105,7 +106,7 @@ class GrpcLink : public Link {
   }
 
   absl::StatusOr<int64_t> Admit(int64_t end) override {
-    Post([=, this] {
+    Start([=, this] {
       proto::ShardRequest request;
       request.set_admit(end);
       return Ask(request);
@@ -127,7 +128,7 @@ class GrpcLink : public Link {
   }
 
   void PostConfirm(Bytes notes) {
-    Post([=, this] {
+    Start([=, this] {
       proto::ShardRequest request;
       request.set_confirm(true);
       return Ask(request, notes);
@@ -139,6 +140,16 @@ class GrpcLink : public Link {
       if (status_.ok()) status_ = exchange();
       finished_.Set(number);
     });
+  }
+
+  // For an exchange that the caller has no work to do beside. Handing it over would cost two wake-ups, so the caller
+  // runs the last shard's itself, once the others are under way.
+  void Start(std::function<absl::Status()> exchange) {
+    if (end_.shard + 1 < end_.sharding.shards_size() || finished_.Get() != posted_) {
+      Post(std::move(exchange));
+    } else if (status_.ok()) {
+      status_ = exchange();
+    }
   }
 
   absl::Status WithCause(absl::Status sent) {
@@ -161,7 +172,7 @@ class GrpcLink : public Link {
   bool confirmed_ = false;
   // The thread's, until `finished_` has caught up with `posted_`.
   absl::Status status_;
-  FloatWire wire_{*stream_};
+  FloatWire wire_{*stream_, end_.pull_stores()};
   proto::ShardReply reply_;
   std::vector<float> rows_;
   Counter finished_;

@@ -3,13 +3,14 @@
 #include <atomic>
 #include <memory>
 
+#include "ps/float_copies.h"
 #include "ps/segments.h"
 #include "rpc/credential.h"
 
 namespace halyard {
 
-// A replica's way to one shard: the interface of all transports. The calls that return nothing only start their
-// work, so that shards work side by side; Wait finishes it and reports any failure.
+// A replica's way to one shard: the interface of all transports. The calls that return nothing may only start their
+// work, so that shards work side by side if they are called in order; Wait finishes it and reports any failure.
 class Link {
  public:
   virtual ~Link() = default;
@@ -58,6 +59,7 @@ struct LinkEnd {
   const std::atomic<bool>& cancelled;
 
   Range range() const { return RangeOf(sharding.shards(shard)); }
+  Stores pull_stores() const { return StoresFor(variables.bytes()); }
   float* buffer(int index) const {
     return gradients->memory().data<float>(ReplicaSegmentMap(sharding, replica).buffer(index));
   }

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
 
-#include "ps/bfloat16.h"
 #include "ps/client/link.h"
 
 namespace halyard {
@@ -22,7 +20,8 @@ class MemoryLink : public Link {
 
   void Stage(int buffer, Range part) override {
     float* gradient = end_.buffer(buffer) + part.begin;
-    RoundToBfloat16(std::span(gradient, part.Overlap({0, end_.sharding.narrow_end()}).size()), gradient);
+    RoundToBfloat16(std::span(gradient, part.Overlap({0, end_.sharding.narrow_end()}).size()), gradient,
+                    Stores::kCached);
   }
 
   void Pull(int64_t step, int64_t narrow_end) override {
@@ -38,10 +37,10 @@ class MemoryLink : public Link {
     if (!pull_) return absl::OkStatus();
     RETURN_IF_ERROR(Await(updates(), *std::exchange(pull_, std::nullopt)));
     if (!Copies()) return absl::OkStatus();
-    const std::span shared(shard_memory_.data<const float>(), end_.range().size());
-    float* own = end_.variables.data<float>() + end_.range().begin;
-    RoundToBfloat16(shared.first(rounded_), own);
-    std::copy(shared.begin() + rounded_, shared.end(), own + rounded_);
+    const std::span own(end_.variables.data<float>() + end_.range().begin, end_.range().size());
+    RoundToBfloat16({shard_memory_.data<float>(), rounded_}, own.data(), end_.pull_stores());
+    CopyFloats(shard_memory_.data(rounded_ * sizeof(float)), own.subspan(rounded_), end_.pull_stores());
+    FinishStores();
     return absl::OkStatus();
   }
 
@@ -68,7 +67,7 @@ class MemoryLink : public Link {
   const ShardSegmentMap map_;
   Mapping shard_memory_;
   std::optional<int64_t> pull_;
-  int64_t rounded_ = 0;
+  size_t rounded_ = 0;
 };
 
 }  // namespace halyard

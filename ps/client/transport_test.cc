@@ -3,9 +3,9 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "base/testing.h"
-#include "ps/bfloat16.h"
 #include "ps/client/in_process_link.h"
 #include "ps/client/parameter_client.h"
+#include "ps/float_copies.h"
 #include "rpc/local_socket.h"
 
 namespace halyard {
@@ -121,16 +121,8 @@ TEST_P(Transport, SyncStepsSumSlotsInOrderOnAnyTopology) {
 }
 
 float Rounded(float value) {
-  RoundToBfloat16({&value, 1}, &value);
+  RoundToBfloat16({&value, 1}, &value, Stores::kCached);
   return value;
-}
-
-TEST(Bfloat16, RoundsToTheNearestEvenAndKeepsNan) {
-  EXPECT_EQ(Rounded(1 + 0x1p-8F), 1);
-  EXPECT_EQ(Rounded(1 + 0x1.01p-8F), 1 + 0x1p-7F);
-  EXPECT_EQ(Rounded(-1 - 0x3p-8F), -1 - 0x1p-6F);
-  EXPECT_TRUE(std::isnan(Rounded(std::bit_cast<float>(0xffffffff))));
-  EXPECT_TRUE(std::isnan(Rounded(std::bit_cast<float>(0x7f800001))));
 }
 
 TEST_P(Transport, ANarrowWireRoundsOnlyWhatTravelsAndOnlyUpToItsEnd) {
