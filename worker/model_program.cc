@@ -1,16 +1,13 @@
 #include "worker/model_program.h"
 
-#include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <cstring>
 
-#include "base/c_strings.h"
 #include "base/environment.h"
 #include "base/json.h"
+#include "base/process/subprocess.h"
 
 namespace halyard {
 namespace {
@@ -21,21 +18,6 @@ absl::StatusOr<std::vector<std::string>> ProgramWords() {
     return BadInput("the job's model is computed by a program; start that program on this host, in place of halyard");
   }
   return words.get<std::vector<std::string>>();
-}
-
-// Its host decides what a signal to stop means, so the program ignores those.
-pid_t Start(std::vector<std::string>& words, const Descriptor& line) {
-  std::vector<std::string> environment = EnvironmentWith({{kProgramLineVariable, absl::StrCat(line.get())}});
-  const std::vector<char*> arguments = CStrings(words), variables = CStrings(environment);
-  const pid_t parent = getpid();
-  const pid_t pid = fork();
-  if (pid != 0) return pid;
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::signal(SIGINT, SIG_IGN);
-  std::signal(SIGTERM, SIG_IGN);
-  fcntl(line.get(), F_SETFD, 0);
-  if (getppid() == parent) execve(arguments[0], arguments.data(), variables.data());
-  _exit(127);
 }
 
 absl::Status EndOf(int wait_status) {
@@ -68,8 +50,13 @@ ModelProgram::ModelProgram(std::vector<std::string> words, Descriptor own_end, D
       }) {}
 
 void ModelProgram::Keep(std::vector<std::string> words, Descriptor its_end) {
-  const pid_t pid = Start(words, its_end);
-  absl::Status end = pid < 0 ? SystemFailure("cannot start the model's program") : absl::OkStatus();
+  const absl::StatusOr<std::unique_ptr<Subprocess>> process =
+      Subprocess::Start({.words = std::move(words),
+                         .settings = {{kProgramLineVariable, absl::StrCat(its_end.get())}},
+                         .kind = Invocation::Kind::kServant,
+                         .inherited = its_end.get()},
+                        {}, {}, {});
+  absl::Status end = Failure(process.status().message());
   its_end = Descriptor();
   std::jthread listener([this] {
     for (proto::Reply reply; line_.Receive(reply);) {
@@ -79,8 +66,8 @@ void ModelProgram::Keep(std::vector<std::string> words, Descriptor its_end) {
     }
   });
   bool exited = false;
-  if (int wait_status = 0; pid > 0) {
-    while (waitpid(pid, &wait_status, 0) < 0 && errno == EINTR) continue;
+  if (process.ok()) {
+    const int wait_status = (*process)->Wait();
     end = EndOf(wait_status);
     exited = WIFEXITED(wait_status);
   }

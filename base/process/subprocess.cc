@@ -1,5 +1,6 @@
 #include "base/process/subprocess.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -15,20 +16,28 @@
 namespace halyard {
 namespace {
 
+using Kind = Invocation::Kind;
+
 constexpr double kPollSeconds = 0.005;
 constexpr int64_t kMostOutputBytes = int64_t{1} << 30;
 
 // posix_spawn cannot ask for a signal at the parent's death, and fork would copy the page tables of a large process.
-pid_t Spawn(char* const* words, char* const* environment, bool is_self, const int (&streams)[3], volatile int& error) {
+pid_t Spawn(const Invocation& invocation, char* const* words, char* const* environment, const int (&streams)[3],
+            volatile int& error) {
   const pid_t parent = getpid();
   const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child != 0) return child;
-  if (!is_self) setpgid(0, 0);
+  if (invocation.kind == Kind::kOther) setpgid(0, 0);
+  if (invocation.kind == Kind::kServant) {
+    std::signal(SIGINT, SIG_IGN);
+    std::signal(SIGTERM, SIG_IGN);
+  }
+  if (invocation.inherited >= 0) fcntl(invocation.inherited, F_SETFD, 0);
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);
   for (int i = 0; i < 3; ++i) {
     if (streams[i] >= 0) dup2(streams[i], i);
   }
-  execvpe(is_self ? "/proc/self/exe" : words[0], words, environment);
+  execvpe(invocation.kind == Kind::kSelf ? "/proc/self/exe" : words[0], words, environment);
   error = errno;
   _exit(127);
 }
@@ -41,10 +50,10 @@ absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(Invocation invocat
   // An ignored SIGCHLD is inherited, and would make waitpid fail.
   std::signal(SIGCHLD, SIG_DFL);
   volatile int error = 0;
-  const pid_t pid = Spawn(CStrings(invocation.words).data(), CStrings(environment).data(), invocation.is_self,
+  const pid_t pid = Spawn(invocation, CStrings(invocation.words).data(), CStrings(environment).data(),
                           {input.get(), output.get(), errors.get()}, error);
   if (pid < 0) return SystemFailure("cannot start " + invocation.words[0]);
-  auto process = std::make_unique<Subprocess>(pid, /*leads_group=*/!invocation.is_self);
+  auto process = std::make_unique<Subprocess>(pid, /*leads_group=*/invocation.kind == Kind::kOther);
   if (error == 0) return process;
   if (error == ENOENT) return absl::NotFoundError(absl::StrCat("there is no program ", invocation.words[0]));
   errno = error;
@@ -52,9 +61,8 @@ absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(Invocation invocat
 }
 
 Subprocess::~Subprocess() {
-  if (status_) return;
   Kill();
-  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+  Wait();
 }
 
 void Subprocess::Kill() const {
@@ -62,10 +70,14 @@ void Subprocess::Kill() const {
 }
 
 std::optional<int> Subprocess::Poll() {
-  if (int status = 0; !status_ && waitpid(pid_, &status, WNOHANG) == pid_) {
-    status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-  }
-  return status_;
+  if (int status = 0; !status_ && waitpid(pid_, &status, WNOHANG) == pid_) status_ = status;
+  if (!status_) return std::nullopt;
+  return WIFEXITED(*status_) ? WEXITSTATUS(*status_) : 128 + WTERMSIG(*status_);
+}
+
+int Subprocess::Wait() {
+  if (!status_) TEMP_FAILURE_RETRY(waitpid(pid_, &status_.emplace(), 0));
+  return *status_;
 }
 
 absl::StatusOr<Completed> RunToEnd(Invocation invocation, absl::string_view input,

@@ -15,19 +15,28 @@
 namespace halyard {
 
 struct Invocation {
+  enum class Kind {
+    // In a process group of its own, so that Ctrl-C is for its parent to pass on. The others stay in this process's
+    // group, so that a terminal stops and resumes them together.
+    kOther,
+    // This same program, whatever the first word.
+    kSelf,
+    // It ignores SIGINT and SIGTERM, since this process decides what they mean.
+    kServant,
+  };
+
   // The first is looked for on PATH.
   std::vector<std::string> words;
   // Added to this process's environment, where that lacks them.
   std::map<std::string, std::string> defaults;
   // Put in that environment in any case.
   std::map<std::string, std::string> settings;
-  // It is this same program, whatever its first word. It stays in this process's group, so that a terminal stops and
-  // resumes the two together.
-  bool is_self = false;
+  Kind kind = Kind::kOther;
+  // A descriptor that it inherits under the same number.
+  int inherited = -1;
 };
 
-// A child that is killed when this object or the thread that started it ends. Another program gets a process group of
-// its own, so that Ctrl-C is for its parent to pass on.
+// A child that is killed when this object or the thread that started it ends.
 class Subprocess {
  public:
   // kNotFound if there is no such program. For a descriptor that is not valid, it gets this process's own stream.
@@ -46,9 +55,13 @@ class Subprocess {
   // Once it has ended: its exit status, or 128 plus the signal.
   std::optional<int> Poll();
 
+  // Returns how it ended, as waitpid has it.
+  int Wait();
+
  private:
   const pid_t pid_;
   const bool leads_group_;
+  // From waitpid.
   std::optional<int> status_;
 };
 
