@@ -102,10 +102,16 @@ TEST(Counter, WakesASleeperAndWraps) {
 }
 
 TEST(ThreadTeam, VisitsEachItemOnceInEveryLoop) {
-  ThreadTeam team(3);
+  ThreadTeam team(5);
   std::vector<int> visits(100);
-  for (int loop = 0; loop < 200; ++loop) team.ForEach(visits.size(), [&](int64_t item) { ++visits[item]; });
-  EXPECT_THAT(visits, testing::Each(200));
+  // Short loops end before some helpers have seen them.
+  for (int loop = 0; loop < 20000; ++loop) {
+    const int count = loop % 7 == 0 ? 100 : loop % 5;
+    team.ForEach(count, [&](int64_t item) { ++visits[item]; });
+    ASSERT_EQ(std::ranges::count(visits, 0), 100 - count);
+    ASSERT_EQ(std::ranges::count(visits, 1), count);
+    std::ranges::fill(visits, 0);
+  }
 }
 
 TEST(TaskQueue, FinishesItsTasksInOrder) {
