@@ -216,9 +216,11 @@ class Runner {
         std::min({kLeaseSeconds, SecondsLeft(),
                   job_.checkpoint().has_every_seconds() ? job_.checkpoint().every_seconds() : INFINITY}) /
         seconds_per_step;
-    // Async replicas take whole batches, so a lease must have some for each, however slow they are.
-    const int least = job_.training().mode() == proto::Training::async ? 4 * topology().replicas() : 1;
-    lease_steps_ = std::max<double>(least, std::min<double>(fitting, lease_steps_ * kMostLeaseGrowth));
+    lease_steps_ = std::clamp<double>(fitting, 1, lease_steps_ * kMostLeaseGrowth);
+    if (job_.training().mode() == proto::Training::async) {
+      // Replicas take whole batches, so a lease has several for each, and none that would leave the others idle.
+      lease_steps_ = std::max<int64_t>(4, lease_steps_ / topology().replicas()) * topology().replicas();
+    }
     const int64_t examples = schedule_.ExamplesBefore(end) - schedule_.ExamplesBefore(begin);
     context_.live.NoteLease(TimesOfLease(context_, job_, model_, topology(), end - begin), examples);
     Show(examples / seconds);
