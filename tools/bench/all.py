@@ -28,7 +28,7 @@ def parts_of(options: argparse.Namespace) -> dict[str, list[str]]:
         "shapes-avx2": [*shapes, "--avx2"],
         "torch": [*workloads, "--torch"],
         "network": ["network.py", peers, rounds, *pythons],
-        "bandwidth": ["network.py", "--bandwidth"],
+        "bandwidth": ["bandwidth.py"],
         "wire": ["wire_accuracy.py"],
         "tuning": ["time_to_tuned.py", str(options.study), *pythons],
         "scale": ["scale.py"],

@@ -1,10 +1,11 @@
-// Times a link's pushes and pulls without TLS, beside raw TCP and a plain gRPC stream of protobuf bytes. Each transfer
-// goes from one process's buffer to the other's, and ends when the sender knows that all has arrived. network.py runs
-// `bandwidth serve HOST` and `bandwidth measure HOST`, where HOST is the server's IPv4 address.
-#include "absl/strings/str_format.h"
+// The two ends of bandwidth.py's transfers, without TLS. Each goes from one process's buffer to the other's, and ends
+// when the client knows that all has arrived. A client reads lines of a transfer's name and bytes, and answers each
+// with bytes a second. HOST is the server's IPv4 address.
+#include <iostream>
+
+#include "absl/strings/numbers.h"
 #include "base/clock.h"
 #include "base/console.h"
-#include "base/text.h"
 #include "host/arguments.h"
 #include "ps/client/link.h"
 #include "ps/shard_server.h"
@@ -14,7 +15,6 @@ namespace halyard {
 namespace {
 
 constexpr int kLinkPort = 2222;
-constexpr int64_t kSizes[] = {4 << 10, 64 << 10, 1 << 20, 4 << 20, 64 << 20, 1 << 30};
 constexpr int64_t kMostBytes = 1 << 30;
 
 // A topology of one shard, named for its size.
@@ -33,73 +33,94 @@ proto::ShardSpec SpecOf(int64_t bytes, const std::string& host) {
   return spec;
 }
 
-absl::Status Serve(const std::string& host) {
+absl::Status ServeLinks(const std::string& host, const Words& sizes) {
   ShardServer shards;
-  for (const int64_t bytes : kSizes) RETURN_IF_ERROR(shards.Create(SpecOf(bytes, host)));
+  for (const std::string& size : sizes) {
+    int64_t bytes = 0;
+    if (!absl::SimpleAtoi(size, &bytes)) return BadInput(size, " is no number");
+    RETURN_IF_ERROR(shards.Create(SpecOf(bytes, host)));
+  }
   const auto serve = [&](Stream& stream) { return shards.ServeStream(stream); };
   ASSIGN_OR_RETURN(const auto server, StreamServer::Start({host, kLinkPort}, {}, {{kLinkMethod, serve}}));
-  ASSIGN_OR_RETURN(const Mapping room, Mapping::Allocate(kMostBytes));
-  return ServePlainTransfers(host, {room.data<char>(), kMostBytes});
+  while (true) SleepSeconds(60);
 }
 
-using Transfer = std::function<absl::Status()>;
-
-// The median of rounds in which each takes its turn, after one that brings in their pages.
-absl::StatusOr<std::vector<double>> BytesPerSecond(int64_t bytes, const std::vector<Transfer>& transfers) {
-  constexpr int kRounds = 5;
+absl::Status SayRate(int64_t bytes, absl::FunctionRef<absl::Status()> transfer) {
   constexpr double kTurnSeconds = 0.1;
-  std::vector<std::vector<double>> rates(transfers.size());
-  for (int round = 0; round <= kRounds; ++round) {
-    for (size_t i = 0; i < transfers.size(); ++i) {
-      const Stopwatch watch;
-      int64_t moved = 0;
-      for (; watch.Seconds() < kTurnSeconds; moved += bytes) RETURN_IF_ERROR(transfers[i]());
-      if (round > 0) rates[i].push_back(moved / watch.Seconds());
-    }
-  }
-  std::vector<double> medians;
-  for (std::vector<double>& own : rates) {
-    std::ranges::sort(own);
-    medians.push_back(own[kRounds / 2]);
-  }
-  return medians;
+  const Stopwatch watch;
+  int64_t moved = 0;
+  for (; watch.Seconds() < kTurnSeconds; moved += bytes) RETURN_IF_ERROR(transfer());
+  Say(absl::StrCat(moved / watch.Seconds()));
+  return absl::OkStatus();
 }
 
-absl::Status Measure(const std::string& host) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<PlainTransfers> plain, PlainTransfers::Dial(host));
-  Say("| GB/s for | Raw TCP | Plain gRPC | Push | Pull |\n|---|---|---|---|---|");
-  for (const int64_t bytes : kSizes) {
-    const proto::ShardSpec spec = SpecOf(bytes, host);
-    const auto gradients = std::make_shared<Segment>();
-    ASSIGN_OR_RETURN(*gradients, Segment::Create(ReplicaSegmentMap(spec.sharding(), 0).size()));
-    ASSIGN_OR_RETURN(Mapping variables, Mapping::Allocate(Range{0, FlatFloats(spec.sharding())}.bytes()));
-    const std::atomic<bool> cancelled = false;
-    const LinkEnd end = {spec.sharding(), 0, 0, gradients, variables, cancelled};
-    ASSIGN_OR_RETURN(const std::unique_ptr<Link> link, LinkByGrpc(end, {}));
-    const std::span sent(reinterpret_cast<const char*>(end.buffer(0)), bytes);
-    const Transfer push = [&] {
+struct Turn {
+  std::string transfer;
+  int64_t bytes = 0;
+
+  bool ReadNext() { return static_cast<bool>(std::cin >> transfer >> bytes); }
+};
+
+// Takes the turns of one size, and leaves the first of another in `turn`. Returns whether there is one.
+absl::StatusOr<bool> TimeOneLink(const std::string& host, Turn& turn) {
+  const int64_t bytes = turn.bytes;
+  const proto::ShardSpec spec = SpecOf(bytes, host);
+  const auto gradients = std::make_shared<Segment>();
+  ASSIGN_OR_RETURN(*gradients, Segment::Create(ReplicaSegmentMap(spec.sharding(), 0).size()));
+  ASSIGN_OR_RETURN(Mapping variables, Mapping::Allocate(Range{0, FlatFloats(spec.sharding())}.bytes()));
+  const std::atomic<bool> cancelled = false;
+  const LinkEnd end = {spec.sharding(), 0, 0, gradients, variables, cancelled};
+  ASSIGN_OR_RETURN(const std::unique_ptr<Link> link, LinkByGrpc(end, {}));
+  const auto transfer = [&] {
+    if (turn.transfer == "push") {
       link->Stage(0, end.range());
       link->Confirm();
-      return link->Wait();
-    };
-    const Transfer pull = [&] {
+    } else {
       link->Pull(0, /*narrow_end=*/0);
-      return link->Wait();
-    };
-    ASSIGN_OR_RETURN(
-        const std::vector<double> rates,
-        BytesPerSecond(bytes, {[&] { return plain->ByTcp(sent); }, [&] { return plain->ByGrpc(sent); }, push, pull}));
-    Say(absl::StrFormat("| %s | %.2f | %.2f | %.2f (%.2f×) | %.2f (%.2f×) |", ByteSize(bytes), rates[0] / 1e9,
-                        rates[1] / 1e9, rates[2] / 1e9, rates[2] / rates[1], rates[3] / 1e9, rates[3] / rates[1]));
+    }
+    return link->Wait();
+  };
+  while (turn.bytes == bytes) {
+    RETURN_IF_ERROR(SayRate(bytes, transfer));
+    if (!turn.ReadNext()) return false;
+  }
+  return true;
+}
+
+absl::Status TimeLinks(const std::string& host) {
+  proto::Endpoint server;
+  server.set_address(Address{host, kLinkPort}.Text());
+  for (const Stopwatch waited; !Probe(server, {}).ok() && waited.Seconds() < 60;) SleepSeconds(0.1);
+  Turn turn;
+  for (bool more = turn.ReadNext(); more;) {
+    ASSIGN_OR_RETURN(more, TimeOneLink(host, turn));
   }
   return absl::OkStatus();
+}
+
+absl::Status TimePlainTransfers(const std::string& host) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<PlainTransfers> plain, PlainTransfers::Dial(host));
+  // The kind of memory that a link pushes from.
+  ASSIGN_OR_RETURN(const Segment source, Segment::Create(kMostBytes));
+  for (Turn turn; turn.ReadNext();) {
+    const std::span sent(source.memory().data<const char>(), std::min(turn.bytes, kMostBytes));
+    RETURN_IF_ERROR(
+        SayRate(sent.size(), [&] { return turn.transfer == "tcp" ? plain->ByTcp(sent) : plain->ByGrpc(sent); }));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Run(const Words& words) {
+  const std::string mode = words.size() < 2 ? "" : words[0];
+  if (mode == "serve-link") return ServeLinks(words[1], Words(words.begin() + 2, words.end()));
+  if (mode == "time-link") return TimeLinks(words[1]);
+  if (mode == "time-plain") return TimePlainTransfers(words[1]);
+  if (mode != "serve-plain") return BadInput("usage: bandwidth {serve,time}-{link,plain} HOST [BYTES ...]");
+  ASSIGN_OR_RETURN(const Mapping room, Mapping::Allocate(kMostBytes));
+  return ServePlainTransfers(words[1], {room.data<char>(), kMostBytes});
 }
 
 }  // namespace
 }  // namespace halyard
 
-int main(int argc, char** argv) {
-  const halyard::Words words(argv + 1, argv + argc);
-  if (words.size() != 2) return halyard::Conclude(halyard::BadInput("usage: bandwidth serve|measure HOST"));
-  return halyard::Conclude(words[0] == "serve" ? halyard::Serve(words[1]) : halyard::Measure(words[1]));
-}
+int main(int argc, char** argv) { return halyard::Conclude(halyard::Run({argv + 1, argv + argc})); }

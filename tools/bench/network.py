@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times gRPC between network namespaces: training beside TensorFlow's ParameterServerStrategy, and bandwidth.
+"""Times training over gRPC between network namespaces, beside TensorFlow's ParameterServerStrategy.
 
 A chief, one ps and two workers each have a namespace, and all share this machine's cores. It needs root.
 """
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from harness import HERE, add_python_options, built, halyard, output_of, print_head, print_row, read_json, tf_python
+from harness import HERE, add_python_options, halyard, output_of, print_head, print_row, read_json, tf_python
 from namespaces import Host, connected_hosts
 
 PORT = 2222
@@ -89,28 +89,17 @@ def compare_training(options: argparse.Namespace, hosts: list[Host]) -> None:
         print_row(workload, f"{peer:,.0f}", *(f"{rate:,.0f} ({rate / peer:.2f}×)" for rate in rates))
 
 
-def compare_bandwidth(hosts: list[Host]) -> None:
-    program = built("tools/bench:bandwidth")
-    with hosts[0].running(program, "serve", hosts[0].address):
-        print(output_of(*hosts[1].command(program, "measure", hosts[0].address)), end="", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["tiny", "mlp", "ctr"])
-    what = parser.add_mutually_exclusive_group(required=True)
-    what.add_argument("--peers", type=Path, help="the folder with tf_peer.py")
-    what.add_argument("--bandwidth", action="store_true", help="time pushes and pulls in place of training")
+    parser.add_argument("--peers", type=Path, required=True, help="the folder with tf_peer.py")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--set", action="append", default=[], metavar="PATH=VALUE", help="an override for Halyard")
     add_python_options(parser)
     options = parser.parse_args()
     with connected_hosts(4) as hosts:
-        if options.bandwidth:
-            compare_bandwidth(hosts)
-        else:
-            compare_training(options, hosts)
+        compare_training(options, hosts)
 
 
 if __name__ == "__main__":
