@@ -15,6 +15,7 @@ int WinogradBlock();
 // A 3 x 3 convolution with strides of 1, whose channels are whole blocks.
 struct Winograd {
   static constexpr int kPoints = 36;
+  static constexpr int kShortestRun = 12;
 
   int rows;
   Window window;
@@ -26,14 +27,14 @@ struct Winograd {
   }
 
   int64_t tiles() const { return int64_t{rows} * DivideUp(window.y.out, 4) * DivideUp(window.x.out, 4); }
-  int channel_pairs() const { return window.in_channels * window.out_channels; }
+  int64_t channel_pairs() const { return int64_t{window.in_channels} * window.out_channels; }
   // Of a transformed kernel. The extra line keeps its points in different sets of the caches.
   int point_floats() const { return channel_pairs() + 16; }
   int64_t kernel_floats() const { return int64_t{kPoints} * point_floats(); }
 
   // The tiles that go through the stages together: to compute an image, and to sum a kernel's gradient. Each such run
   // passes over the whole transformed kernel, so one that outgrows the second cache is given longer runs.
-  int tiles_at_once() const { return IsWide() ? 48 : 12; }
+  int tiles_at_once() const { return IsWide() ? 4 * kShortestRun : kShortestRun; }
   int gradient_tiles_at_once() const { return IsWide() ? 128 : 32; }
   bool IsWide() const { return channel_pairs() >= 128 * 128; }
   // For each thread.

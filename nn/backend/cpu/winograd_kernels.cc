@@ -304,7 +304,7 @@ struct Panels {
 template <int kColumns>
 HWY_NOINLINE void MultiplyTiles(const Winograd& conv, int count, const float* tiles, const float* kernel,
                                 const Lookahead& ahead, float* products) {
-  constexpr int kRows = std::min(kSumRegisters / kColumns, 12);
+  constexpr int kRows = std::min(kSumRegisters / kColumns, Winograd::kShortestRun);
   const int in = conv.window.in_channels, out = conv.window.out_channels;
   const int block_floats = conv.tiles_at_once() * kTileFloats;
   for (int point = 0; point < Winograd::kPoints; ++point, kernel += conv.point_floats()) {

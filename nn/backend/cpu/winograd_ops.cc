@@ -21,12 +21,10 @@ bool Compiler::SuitsWinograd(const Window& w) const {
   // up the lead over oneDNN: later where narrow vectors make arithmetic the dearer part.
   const int block = WinogradBlock();
   const int64_t most_channel_pairs = block == 16 ? 128 * 256 : 512 * 512;
-  constexpr int kLeastTilesIfWide = 12;
   const Winograd conv = {rows_, w};
   return block > 0 && w.groups == 1 && w.y.size == 3 && w.x.size == 3 && w.y.stride == 1 && w.x.stride == 1 &&
-         w.in_channels % block == 0 && w.out_channels % block == 0 &&
-         int64_t{w.in_channels} * w.out_channels <= most_channel_pairs && std::min(w.y.out, w.x.out) >= 3 &&
-         (!conv.IsWide() || conv.tiles() >= kLeastTilesIfWide);
+         w.in_channels % block == 0 && w.out_channels % block == 0 && conv.channel_pairs() <= most_channel_pairs &&
+         std::min(w.y.out, w.x.out) >= 3 && (!conv.IsWide() || conv.tiles() >= Winograd::kShortestRun);
 }
 
 void Compiler::AddWinograd(const Winograd& conv, bool backward, const Op& op) {
