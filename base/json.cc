@@ -72,18 +72,18 @@ absl::Status WriteJsonFile(const Path& path, const Json& value, Durability durab
   return ReplaceFile(path, JsonText(value, 2) + "\n", durability);
 }
 
-const Json& EntryIn(const Json& object, const std::string& name) {
+const Json& EntryIn(const Json& object, std::string_view name) {
   static const auto* const null = new Json;
   const auto entry = object.find(name);
   return entry != object.end() ? *entry : *null;
 }
 
-std::string TextIn(const Json& object, const std::string& name) {
+std::string TextIn(const Json& object, std::string_view name) {
   const Json& entry = EntryIn(object, name);
   return entry.is_string() ? entry.get<std::string>() : "";
 }
 
-double NumberIn(const Json& object, const std::string& name, double otherwise) {
+double NumberIn(const Json& object, std::string_view name, double otherwise) {
   const Json& entry = EntryIn(object, name);
   return entry.is_number() ? entry.get<double>() : otherwise;
 }

@@ -25,9 +25,9 @@ absl::Status WriteJsonFile(const Path& path, const Json& value, Durability durab
 
 // An entry of what should be an object, for JSON that may be damaged or a stranger's: null, empty or `otherwise` if it
 // is missing or of another type.
-const Json& EntryIn(const Json& object, const std::string& name);
-std::string TextIn(const Json& object, const std::string& name);
-double NumberIn(const Json& object, const std::string& name, double otherwise = 0);
+const Json& EntryIn(const Json& object, std::string_view name);
+std::string TextIn(const Json& object, std::string_view name);
+double NumberIn(const Json& object, std::string_view name, double otherwise = 0);
 
 // On one line, or indented. Bytes that are not UTF-8 are replaced.
 std::string JsonText(const Json& value, int indent = -1);

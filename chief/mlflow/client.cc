@@ -5,7 +5,6 @@
 #include <fstream>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "base/environment.h"
 #include "job/cluster.h"
@@ -34,7 +33,7 @@ std::string PercentDecoded(const std::string& text) {
   for (size_t at = 0; at < text.size(); ++at) {
     const bool escape = text[at] == '%' && at + 2 < text.size() && absl::ascii_isxdigit(text[at + 1]) &&
                         absl::ascii_isxdigit(text[at + 2]);
-    decoded += escape ? absl::HexStringToBytes(text.substr(at + 1, 2)) : text.substr(at, 1);
+    decoded += escape ? static_cast<char>(std::stoi(text.substr(at + 1, 2), nullptr, 16)) : text[at];
     at += escape ? 2 : 0;
   }
   return decoded;
