@@ -1,5 +1,6 @@
 """The ways to install, each from a fresh clone of the last commit that is gone by the time Halyard runs."""
 import os
+import re
 import shutil
 
 import pytest
@@ -85,16 +86,41 @@ def test_the_dockerfile_builds_an_image_that_trains(box):
     shutil.rmtree(box.folder / "images")
 
 
-def test_debian_13_with_onednn_3_passes_the_tests(box):
-    # Only Bazel itself is shared. It keeps what it found of the compiler by the checkout's path, so that is this
-    # system's own, and its cache does not know the system's headers.
-    bazels = {f"/root/.cache/halyard/{path.name}": path for path in CACHE.glob("bazel-[0-9]*")}
+def build_in(box, root, path, python, script):
+    """Runs a script in a fresh clone at `path` of another system. Bazel keeps what it found of the compiler by the
+    checkout's path, so each system needs its own."""
+    # Only Bazel itself is shared, since its cache does not know the system's headers.
+    bazels = {f"/root/.cache/halyard/{bazel.name}": bazel for bazel in CACHE.glob("bazel-[0-9]*")}
     # This system's pip knows the way to PyPI, with any proxy and its certificate.
-    box.run(pypi("pip") / "pip", "download", "--dest=wheels", "--python-version=3.13", "--only-binary=:all:",
+    box.run(pypi("pip") / "pip", "download", "--dest=wheels", f"--python-version={python}", "--only-binary=:all:",
             f"--requirement={ROOT}/tools/build/python_tools.txt", env=os.environ)
-    output = run_in(box, bootstrap(box, "trixie"),
-                    """export PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels
-                    cd /trixie; ./bazelw test --disk_cache=/var/cache/halyard --keep_going //...
-                    dpkg-query --show libdnnl-dev""",
-                    {"/trixie": clone(box), "/wheels": box.folder / "wheels", **bazels}, seconds=3 * HOUR)
+    return run_in(box, root, f"export PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels; cd {path}\n{script}",
+                  {path: clone(box), "/wheels": box.folder / "wheels", **bazels}, seconds=3 * HOUR)
+
+
+def commands_of(page):
+    return "".join(re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE))
+
+
+def test_the_readme_and_the_manuals_commands_work_on_a_bare_system(box):
+    root = box.folder / "root"
+    box.run("cp", "--archive", bootstrap(box, "bookworm"), root)
+    build_in(box, root, "/bare", "3.11", f"""set -x; PATH=$HOME/.local/bin:$PATH
+        trap './bazelw clean --expunge' EXIT
+        {commands_of("README.md")}
+        study=$(echo runs/fashion*)
+        {commands_of("docs/tuning.md").replace("DIR", "$study")}
+        {commands_of("docs/jobs.md")}
+        {commands_of("docs/predicting.md")}""")
+    checkout = box.folder / "checkout"
+    study = read_json(next(checkout.glob("runs/*/best")).parent / "result.json")
+    assert study["metrics"]["val_accuracy"] > 0.9
+    assert all((checkout / name).stat().st_size for name in ("predictions.csv", "model.onnx", "trials.csv"))
+    shutil.rmtree(root)
+
+
+def test_debian_13_with_onednn_3_passes_the_tests(box):
+    output = build_in(box, bootstrap(box, "trixie"), "/trixie", "3.13",
+                      """./bazelw test --disk_cache=/var/cache/halyard --keep_going //...
+                      dpkg-query --show libdnnl-dev""")
     assert output.split()[-1].startswith("3.")
