@@ -26,7 +26,7 @@ absl::StatusOr<int64_t> ChooseStep(const Path& job_folder, const std::optional<s
   } else if (*choice != "last" && !absl::SimpleAtoi(*choice, &step)) {
     return BadInput("--checkpoint takes best, last or a step");
   }
-  if (std::ranges::count(steps, step) > 0) return step;
+  if (std::ranges::contains(steps, step)) return step;
   return BadInput(job_folder.string(), " has no checkpoint of step ", step, "; it has ", absl::StrJoin(steps, ", "));
 }
 

@@ -43,7 +43,7 @@ void Launcher::Note(const Member& member, pid_t pid, bool lost) {
 absl::Status Launcher::Spawn(const Member& member, Child& child) const {
   Invocation role = {.words = {"halyard", std::string(RoleName(member.role)), absl::StrCat("--index=", member.index)},
                      .kind = Invocation::Kind::kSelf};
-  role.words.insert(role.words.end(), flags_.begin(), flags_.end());
+  role.words.append_range(flags_);
   role.settings["TF_CONFIG"] = JsonText(ToJson(cluster_));
   // By default a replica's OpenMP threads spin for milliseconds after a loop, on the cores that the update needs.
   role.defaults["GOMP_SPINCOUNT"] = "3000";

@@ -14,12 +14,12 @@ Hosts Recruits::Ready(const Hosts& free, int count, const std::function<proto::C
       Warn(absl::StrCat(recruit.host->Name(), " cannot join yet: ", recruit.progress->status.message()));
       recruit.host->Bench();
     }
-    const bool dropped = failed || std::ranges::count(free, recruit.host) == 0;
+    const bool dropped = failed || !std::ranges::contains(free, recruit.host);
     if (dropped) CloseGroup({recruit.host}, recruit.group);
     return dropped;
   });
   for (const auto& host : free) {
-    if (recruits_.size() >= count || host->benched() || std::ranges::count(recruits_, host, &Recruit::host) > 0)
+    if (recruits_.size() >= count || host->benched() || std::ranges::contains(recruits_, host, &Recruit::host))
       continue;
     const Recruit& recruit = recruits_.emplace_back(host, UniqueId(), std::make_shared<Progress>());
     Call call(host, recruit.group, 0);

@@ -1,6 +1,7 @@
 // How a topology's replicas change while its shards stay. Loss, joining and slowness share one procedure: end the
 // generation, finish or drop the update in flight, and deal the slots out again.
-#include <numeric>
+#include <algorithm>
+#include <functional>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -14,7 +15,7 @@ absl::StatusOr<proto::Applied> Topology::EndGeneration() {
   CloseGroup(replica_hosts_, ReplicaGroup());
   replicas_exist_ = false;
   ASSIGN_OR_RETURN(proto::Applied applied, shards_->Fence());
-  step_ = std::accumulate(applied.updates().begin(), applied.updates().end(), generation_step_);
+  step_ = std::ranges::fold_left(applied.updates(), generation_step_, std::plus());
   plan_.recoveries.Reach(step_);
   return applied;
 }

@@ -266,8 +266,8 @@ absl::Status Roster::ChangeWorkers(Placement& placement, const Hosts& keep, cons
     placement.workers.clear();
     const Hosts usable = Usable(placement.demand.role);
     for (const auto& host : WithRoom(usable, placement.demand)) {
-      const bool wanted = keep.empty() || std::ranges::count(add, host) > 0;
-      if (wanted && std::ranges::count(workers, host) == 0) workers.push_back(host);
+      const bool wanted = keep.empty() || std::ranges::contains(add, host);
+      if (wanted && !std::ranges::contains(workers, host)) workers.push_back(host);
     }
     absl::Status filled = Fill(placement, workers);
     Occupy(placement, 1);

@@ -109,7 +109,7 @@ absl::Status Topology::Lay() {
   holders.resize(ranges.size());
   shards_.emplace(holders, std::move(ranges), resident, plan_.context.cluster.wait_seconds());
   shards_->Describe(sharding_);
-  holders.insert(holders.end(), replica_hosts_.begin(), replica_hosts_.end());
+  holders.append_range(replica_hosts_);
   if (plan_.context.cluster.transport() == proto::Cluster::shared_memory &&
       CountOnMachine(holders, *holders[0]) < holders.size()) {
     return BadInput("the cluster's transport is shared_memory, but its hosts are on several machines");

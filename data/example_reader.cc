@@ -44,7 +44,7 @@ absl::StatusOr<ExampleReader> ExampleReader::Open(const proto::Source& source, c
   ASSIGN_OR_RETURN(Names columns, In(reader.source_.Name(), preprocessor.ChooseColumns(available)));
   Names taken = kept;
   ASSIGN_OR_RETURN(reader.kept_, In(reader.source_.Name(), ExpandPatterns(kept, available, taken)));
-  columns.insert(columns.end(), reader.kept_.begin(), reader.kept_.end());
+  columns.append_range(reader.kept_);
   RETURN_IF_ERROR(reader.source_.Select(std::move(columns)));
   return reader;
 }

@@ -150,7 +150,7 @@ absl::StatusOr<Image> DecodeImage(absl::string_view bytes, int channels, ImageSi
 bool IsNamedLikeAnImage(const Path& path) {
   constexpr absl::string_view kExtensions[] = {".jpg",  ".jpeg", ".jpe",  ".jfif", ".png",  ".gif", ".bmp", ".tif",
                                                ".tiff", ".webp", ".heic", ".heif", ".avif", ".ppm", ".pgm"};
-  return std::ranges::count(kExtensions, absl::AsciiStrToLower(path.extension().string())) > 0;
+  return std::ranges::contains(kExtensions, absl::AsciiStrToLower(path.extension().string()));
 }
 
 }  // namespace halyard

@@ -3,6 +3,7 @@
 
 #include <zlib.h>
 
+#include <bit>
 #include <map>
 #include <numeric>
 #include <set>
@@ -60,7 +61,7 @@ TEST(Decoding, AHugeImageIsRefusedByItsHeader) {
   std::string png = Png(PlainImage({1, 1}, {0}));
   png[17] = png[21] = 1;
   const uint32_t checksum = crc32(0, reinterpret_cast<const Bytef*>(&png[12]), 17);
-  png.replace(29, 4, Raw<uint32_t>({__builtin_bswap32(checksum)}));
+  png.replace(29, 4, Raw<uint32_t>({std::byteswap(checksum)}));
   EXPECT_THAT(DecodeImage(png, 3).status().message(), testing::HasSubstr("65537 by 65537 pixels"));
   std::string jpeg = Jpeg(PlainImage({1, 1}, {0}));
   jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, "\xf0\x01\xf0\x01");

@@ -27,7 +27,7 @@ std::unique_ptr<InputEncoder> NewEncoder(proto::PreparedInput prepared) {
 }
 
 Names Joined(Names first, const Names& second) {
-  first.insert(first.end(), second.begin(), second.end());
+  first.append_range(second);
   return first;
 }
 

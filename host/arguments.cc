@@ -18,8 +18,8 @@ absl::StatusOr<Arguments> Arguments::Parse(const Words& words, const Words& flag
     const size_t equals = word->find('=');
     const std::string name = word->substr(2, equals - 2);
     std::string value;
-    const bool is_switch = std::ranges::count(switches, name) > 0;
-    if (std::ranges::count(flags, name) > 0 && (!is_switch || equals != std::string::npos)) {
+    const bool is_switch = std::ranges::contains(switches, name);
+    if (std::ranges::contains(flags, name) && (!is_switch || equals != std::string::npos)) {
       if (equals != std::string::npos) {
         value = word->substr(equals + 1);
       } else if (word + 1 != words.end() && !word[1].starts_with("--")) {
@@ -28,8 +28,8 @@ absl::StatusOr<Arguments> Arguments::Parse(const Words& words, const Words& flag
       if (value.empty()) return BadInput("--", name, " needs a value");
     } else if (!is_switch) {
       Words known = flags;
-      known.insert(known.end(), switches.begin(), switches.end());
-      const bool is_path = name.find('.') != std::string::npos;
+      known.append_range(switches);
+      const bool is_path = name.contains('.');
       return BadInput("unknown flag --", name, "; ",
                       is_path ? "an override is path=value, with no dashes" : SpellingHint(name, known));
     } else if (equals != std::string::npos) {
@@ -56,7 +56,7 @@ absl::StatusOr<std::optional<int>> Arguments::Number(const std::string& name) co
 }
 
 bool AsksForHelp(const Words& words) {
-  return std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0;
+  return std::ranges::contains(words, "--help") || std::ranges::contains(words, "-h");
 }
 
 int Help(absl::string_view text) {

@@ -35,7 +35,7 @@ Words WithWatchSwitches(Words switches) {
 absl::StatusOr<std::optional<Address>> ListenAddress(const Arguments& arguments, const std::string& flag) {
   if (!arguments.Has(flag)) return std::optional<Address>();
   const std::string text = *arguments.Text(flag);
-  const bool has_host = text.find(':') != std::string::npos;
+  const bool has_host = text.contains(':');
   const absl::StatusOr<Address> address = Address::Parse(has_host ? text : "127.0.0.1:" + (text.empty() ? "0" : text));
   if (!address.ok()) return BadInput("--", flag, " needs a port or host:port, and not \"", text, "\"");
   return std::optional(*address);

@@ -87,7 +87,7 @@ absl::Status CompleteInputs(proto::Data& data) {
     }
     if (!names.insert(name).second) return BadInput("data.inputs: two are named \"", name, "\"");
     RETURN_IF_ERROR(In("data.inputs." + name, CompleteInput(input)));
-    if (data.label().has_column() && std::ranges::count(ColumnsOf(input), data.label().column()) > 0) {
+    if (data.label().has_column() && std::ranges::contains(ColumnsOf(input), data.label().column())) {
       return BadInput("data.inputs.", name, ": \"", data.label().column(),
                       "\" is the label, which the model must not see");
     }

@@ -102,7 +102,7 @@ absl::Status ApplyOverride(Json& job, absl::string_view word) {
 
 absl::Status CheckProduces(const proto::Job& job, const std::string& metric) {
   const std::vector<std::string> metrics = MetricNames(job);
-  if (std::ranges::count(metrics, metric) > 0) return absl::OkStatus();
+  if (std::ranges::contains(metrics, metric)) return absl::OkStatus();
   return BadInput("the job does not produce \"", metric, "\"; it has ", absl::StrJoin(metrics, ", "));
 }
 

@@ -45,7 +45,7 @@ absl::Status CheckBoundaries(const proto::Schedule::Piecewise& pieces) {
     return BadInput("give boundaries or boundary_epochs, and not both");
   }
   std::vector<double> boundaries(pieces.boundaries().begin(), pieces.boundaries().end());
-  boundaries.insert(boundaries.end(), pieces.boundary_epochs().begin(), pieces.boundary_epochs().end());
+  boundaries.append_range(pieces.boundary_epochs());
   if (std::ranges::adjacent_find(boundaries, std::greater_equal()) != boundaries.end()) {
     return BadInput("each boundary must come after the one before");
   }
@@ -65,7 +65,7 @@ absl::Status CompleteOptimizer(proto::Optimizer& optimizer) {
   const std::vector<std::string> arguments = ArgumentsOf(type);
   const Json given = ToJson(optimizer);
   for (const auto& [name, value] : given.items()) {
-    if (std::ranges::count(arguments, name) > 0) continue;
+    if (std::ranges::contains(arguments, name)) continue;
     return BadInput("optimizer.", name, ": ", proto::Optimizer::Type_Name(type), " does not take it; its fields are ",
                     absl::StrJoin(arguments, ", "));
   }
@@ -78,7 +78,7 @@ absl::Status CompleteOptimizer(proto::Optimizer& optimizer) {
   FillSchemaDefaults(optimizer);
   for (int i = 0; i < proto::Optimizer::descriptor()->field_count(); ++i) {
     const auto* field = proto::Optimizer::descriptor()->field(i);
-    if (std::ranges::count(arguments, field->name()) == 0) optimizer.GetReflection()->ClearField(&optimizer, field);
+    if (!std::ranges::contains(arguments, field->name())) optimizer.GetReflection()->ClearField(&optimizer, field);
   }
   return absl::OkStatus();
 }

@@ -65,7 +65,7 @@ absl::Status NormalizeJobs(Json& config) {
   for (const auto& [given, tasks] : listed.items()) {
     const std::string name = absl::AsciiStrToLower(given);
     const std::string where = "cluster." + given;
-    if (std::ranges::count(kJobNames, name) == 0)
+    if (!std::ranges::contains(kJobNames, name))
       return BadInput(where, ": unknown role; ", SpellingHint(name, kJobNames));
     if (jobs.contains(name)) return BadInput(where, " is given twice");
     Json& list = jobs[name] = tasks.is_null() ? Json::array() : tasks;

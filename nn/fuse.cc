@@ -29,7 +29,7 @@ std::optional<Finish> Compose(const Finish& first, const Finish& second) {
 }
 
 Op& ProducerOf(Graph& graph, TensorId tensor) {
-  return *std::ranges::find_if(graph.ops, [&](const Op& op) { return std::ranges::count(op.out, tensor) > 0; });
+  return *std::ranges::find_if(graph.ops, [&](const Op& op) { return std::ranges::contains(op.out, tensor); });
 }
 
 int ReaderCount(const Graph& graph, TensorId tensor) {

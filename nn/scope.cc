@@ -27,7 +27,7 @@ absl::StatusOr<Value> Scope::Read(const std::string& name) {
       entry->read = true;
       return entry->value;
     }
-    later |= scope->layers_ != nullptr && std::ranges::count(*scope->layers_, name, &proto::Layer::name) > 0;
+    later |= scope->layers_ != nullptr && std::ranges::contains(*scope->layers_, name, &proto::Layer::name);
   }
   if (later) return BadInput("\"", name, "\" does not come before it; a layer reads only earlier ones");
   return BadInput("no input of the data and no earlier layer is named \"", name, "\"; ", SpellingHint(name, Names()));

@@ -1,13 +1,14 @@
 #include "optim/update_plan.h"
 
-#include <numeric>
+#include <algorithm>
+#include <functional>
 
 namespace halyard {
 
 namespace {
 
 bool IsExcluded(const proto::Variable& variable, const std::string& pattern) {
-  return variable.name().find(pattern) != std::string::npos;
+  return variable.name().contains(pattern);
 }
 
 }  // namespace
@@ -60,7 +61,7 @@ void UpdatePlan::FindScales(std::span<const double> squares, double* scales) con
     if (pieces_[i].trained) sums[pieces_[i].variable] += squares[i];
   }
   for (size_t i = 0; i < tables_.size(); ++i) sums[tables_[i].variable] = squares[pieces_.size() + i];
-  const double all = std::accumulate(sums.begin(), sums.end(), 0.0);
+  const double all = std::ranges::fold_left(sums, 0.0, std::plus());
   for (double& sum : sums) sum = ClippingScale(joint_ ? all : sum, norm_);
 }
 

@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 bool StaysInside(const Path& path) {
   return !path.empty() && path.is_relative() && std::count(path.begin(), path.end(), "..") == 0 &&
-         path.string().find('\0') == std::string::npos;
+         !path.string().contains('\0');
 }
 
 absl::Status WritePart(const Path& folder, const proto::FilePart& part, Durability durability) {

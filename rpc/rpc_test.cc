@@ -71,7 +71,7 @@ TEST(Stream, GivesAPayloadInRunsOfWholeLinesHoweverItArrives) {
     std::vector<std::byte> received;
     const auto take = [&](std::span<const std::byte> run) {
       EXPECT_EQ(received.size() % 64, 0);
-      received.insert(received.end(), run.begin(), run.end());
+      received.append_range(run);
     };
     EXPECT_FALSE(stream->TakeRuns(sent.size() - 1, take).ok());
     ASSERT_OK(stream->TakeRuns(sent.size(), take));

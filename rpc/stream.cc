@@ -319,8 +319,7 @@ std::shared_ptr<grpc::ServerCredentials> ServerCredentials(const Credential& cre
 }  // namespace
 
 absl::Status Stream::Send(const google::protobuf::Message& header, std::span<const std::byte> payload) {
-  // Under GCC 12, std::ranges::copy would go byte by byte.
-  return SendMade(header, payload.size(), [&](std::byte* to) { std::copy(payload.begin(), payload.end(), to); });
+  return SendMade(header, payload.size(), [&](std::byte* to) { std::ranges::copy(payload, to); });
 }
 
 absl::StatusOr<int64_t> Stream::TakePayload(std::span<std::byte> room) {

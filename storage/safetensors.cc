@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include <Eigen/Core>
+#include <algorithm>
 #include <cstring>
+#include <functional>
 #include <map>
-#include <numeric>
 
 #include "base/json.h"
 #include "base/portable.h"
@@ -67,7 +68,7 @@ absl::Status AddTable(const Checkpoint& checkpoint, int table, std::vector<Expor
 }
 
 // Unlike ElementCount, it has no ceiling, which a table may pass.
-double ValueCount(const Shape& shape) { return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>()); }
+double ValueCount(const Shape& shape) { return std::ranges::fold_left(shape, 1.0, std::multiplies()); }
 
 // The header's length, then the header, padded so that the data is aligned.
 std::string Header(int64_t step, const std::vector<Exported>& arrays) {

@@ -12,7 +12,7 @@ class Examples : public EndToEnd {
   Json RunExample(const std::string& flag, const std::string& file, const Words& more) {
     const std::string name = absl::StrCat("out", ++runs_);
     Words words = {flag + std::filesystem::absolute(file).string(), "--job_dir=" + name};
-    words.insert(words.end(), more.begin(), more.end());
+    words.append_range(more);
     const auto chief = Start("chief", words);
     EXPECT_EQ(chief->Wait(), 0) << chief->Output();
     return ReadJson(name + "/result.json");

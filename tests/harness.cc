@@ -178,7 +178,7 @@ Finished EndToEnd::Halyard(const Words& words) {
 
 Words EndToEnd::Job(const std::string& name, const Words& more) {
   Words words = {"run", "--job=job.json", "--job_dir=" + name};
-  words.insert(words.end(), more.begin(), more.end());
+  words.append_range(more);
   return words;
 }
 
@@ -211,7 +211,7 @@ bool EndToEnd::Eventually(const std::function<bool()>& holds) {
 }
 
 bool EndToEnd::Says(const Process& process, const std::string& text) {
-  const bool said = Eventually([&] { return process.Output().find(text) != std::string::npos; });
+  const bool said = Eventually([&] { return process.Output().contains(text); });
   EXPECT_TRUE(said) << "expected \"" << text << "\" in:\n" << process.Output();
   return said;
 }

@@ -60,7 +60,7 @@ TEST_F(Models, ACheckpointExportsAsOnnx) {
   const auto& constants = model.graph().initializer();
   const auto kernel = std::ranges::find(constants, "output/kernel", &onnx::TensorProto::name);
   ASSERT_NE(kernel, constants.end());
-  EXPECT_TRUE(ReadTestFile(folder_ / "model.safetensors").find(kernel->raw_data()) != std::string::npos);
+  EXPECT_TRUE(ReadTestFile(folder_ / "model.safetensors").contains(kernel->raw_data()));
 }
 
 // A map's entries lie in another order in each process.

@@ -14,7 +14,7 @@ class Studies : public EndToEnd {
         "space": {"optimizer.learning_rate": {"log_uniform": {"min": 1e-5, "max": 1e-2}},
                   "training.batch_size": {"choice": [16, 50]},
                   "model.layers.hidden.dense.units": {"integer": {"min": 8, "max": 64, "step": 8}}}})"};
-    words.insert(words.end(), more.begin(), more.end());
+    words.append_range(more);
     return words;
   }
 

@@ -107,7 +107,7 @@ class Predictor {
 absl::StatusOr<std::string> HeaderOf(const Names& kept, const Names& predicted) {
   std::string header;
   for (const std::string& name : kept) {
-    if (std::ranges::count(predicted, name) > 0)
+    if (std::ranges::contains(predicted, name))
       return BadInput("--keep: \"", name, "\" is also a column of the output");
     AppendTextCell(name, header);
   }

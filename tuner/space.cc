@@ -28,7 +28,7 @@ absl::StatusOr<Space> Space::Create(const proto::Tune& tune) {
 }
 
 absl::Status Space::Add(const proto::Tune& tune, const std::string& path, std::set<std::string>& begun) {
-  if (std::ranges::count(axes_, path, &Axis::path) > 0) return absl::OkStatus();
+  if (std::ranges::contains(axes_, path, &Axis::path)) return absl::OkStatus();
   if (!begun.insert(path).second) return BadInput(path, " depends on itself");
   return In(path, AddAxis(tune, path, tune.space().at(path), {}, begun));
 }

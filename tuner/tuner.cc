@@ -122,7 +122,7 @@ std::optional<Assignment> Tuner::Ask() {
     AddTrial(*std::move(setting));
     return Begin({trials_.back().id, schedule_->FirstRung(trials_.back().id)});
   }
-  finals_begun_ = tune_.has_finalists() && std::ranges::count(running_, 0, &Assignment::repeat) == 0;
+  finals_begun_ = tune_.has_finalists() && !std::ranges::contains(running_, 0, &Assignment::repeat);
   const std::optional<Assignment> repeat = finals_begun_ ? NextRepeat() : std::nullopt;
   return repeat ? std::optional(Begin(*repeat)) : std::nullopt;
 }

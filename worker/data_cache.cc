@@ -24,8 +24,7 @@ absl::Status DataCache::Load(const proto::Command::CreateReplica& spec, const st
     return Failure("received a malformed description of the data");
   }
   std::unique_lock loading(loading_, std::defer_lock);
-  // GCC 12's ThreadSanitizer does not see locks that are taken against the steady clock.
-  while (!loading.try_lock_until(std::chrono::system_clock::now() + kPollTime)) RETURN_IF_ERROR(CheckStop(stop));
+  while (!loading.try_lock_for(kPollTime)) RETURN_IF_ERROR(CheckStop(stop));
   if (const std::string& chief = spec.chief_incarnation(); !chief.empty() && !BorrowFrom(chief, sets).ok()) {
     RETURN_IF_ERROR(BorrowOrBecomeLender(chief + "-data", sets, stop));
   }

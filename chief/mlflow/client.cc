@@ -80,7 +80,7 @@ absl::StatusOr<std::unique_ptr<MlflowClient>> MlflowClient::Create(const std::st
   }
   std::string prefix = uri.substr(end);
   while (prefix.ends_with('/')) prefix.pop_back();
-  const bool has_port = authority.find(':') != std::string::npos && !authority.ends_with(']');
+  const bool has_port = authority.contains(':') && !authority.ends_with(']');
   const auto breaks_path = [](char c) { return !absl::ascii_isgraph(c) || c == '?' || c == '#'; };
   if (!Address::Parse(has_port ? authority : authority + ":80").ok() || std::ranges::any_of(prefix, breaks_path)) {
     return BadInput("the MLflow tracking URI is not of the form http://host[:port][/path]");

@@ -52,7 +52,7 @@ void ProgressBoard::Draw() {
   if (since.Seconds() < (OutputIsTerminal() ? kDrawSeconds : kPrintSeconds)) return;
   since.Restart();
   std::vector<absl::string_view> shown = {heading_};
-  shown.insert(shown.end(), lines_.begin(), lines_.end());
+  shown.append_range(lines_);
   std::erase(shown, "");
   (OutputIsTerminal() ? ShowStatusLines : Say)(absl::StrJoin(shown, "\n"));
 }

@@ -17,7 +17,7 @@ Hosts FreeEvaluators(const ChiefContext& context) { return context.roster.Free(R
 bool HasCardOfItsOwn(const proto::Hello& evaluator, const Hosts& hosts) {
   return !evaluator.gpus().empty() && std::ranges::none_of(hosts, [&](const auto& host) {
     return host->member().role == Role::kWorker &&
-           std::ranges::count(host->hello().gpus(), evaluator.gpus(0).id(), &proto::Hello::Gpu::id) > 0;
+           std::ranges::contains(host->hello().gpus(), evaluator.gpus(0).id(), &proto::Hello::Gpu::id);
   });
 }
 

@@ -37,7 +37,7 @@ LeaseTimes TimesOfLease(const ChiefContext& context, const proto::Job& job, cons
   const Hosts& holders = topology.shards().hosts();
   const proto::Tally& tally = topology.tally();
   Hosts all = workers;
-  all.insert(all.end(), holders.begin(), holders.end());
+  all.append_range(holders);
   LeaseTimes times = {.steps = steps, .waiting_seconds = tally.waiting_seconds()};
   times.conditions.async = job.training().mode() == proto::Training::async;
   times.conditions.crosses_network = CrossesNetwork(context.cluster, all);

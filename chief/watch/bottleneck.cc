@@ -1,6 +1,7 @@
 #include "chief/watch/bottleneck.h"
 
-#include <numeric>
+#include <algorithm>
+#include <functional>
 
 #include "absl/strings/str_format.h"
 
@@ -69,7 +70,7 @@ Json BottleneckFields(const StepProfile& profile) {
   if (profile.steps == 0) return Json::object();
   const Cause cause = Largest(profile);
   Json fields = {{"bottleneck", kCauseNames[cause]}, {"advice", AdviceOn(cause, profile)}};
-  const double training = std::accumulate(profile.seconds.begin(), profile.seconds.end(), 0.0);
+  const double training = std::ranges::fold_left(profile.seconds, 0.0, std::plus());
   if (const double share = profile.evaluation_seconds / (profile.evaluation_seconds + training);
       share > kNotableShareOfEvaluation) {
     fields["advice"] = absl::StrFormat("%s; also, evaluation took %.0f%% of the time (evaluation.every_steps)",

@@ -114,7 +114,7 @@ std::map<std::string, Work> WorkByHost(const Scene& scene, const std::list<LiveJ
       work.awaited.insert(awaited.begin(), awaited.end());
     }
     for (const std::string& holder : run.holders) {
-      if (std::ranges::count(run.workers, holder) > 0) continue;
+      if (std::ranges::contains(run.workers, holder)) continue;
       Work& work = hosts[holder];
       work.runs.push_back(number);
       work.doing = {"holding variables"};

@@ -65,7 +65,7 @@ bool DecodeStrings(absl::string_view list, std::vector<char>& room, Field& field
   room.clear();
   ForEachItem(list, [&](absl::string_view value) {
     const uint32_t length = value.size();
-    for (const absl::string_view part : {AsBytes(&length, 1), value}) room.insert(room.end(), part.begin(), part.end());
+    for (const absl::string_view part : {AsBytes(&length, 1), value}) room.append_range(part);
     return true;
   });
   field.bytes = AsBytes(room.data(), room.size());
@@ -80,7 +80,7 @@ bool DecodeFloats(absl::string_view list, std::vector<char>& room, Field& field)
     if (number != 1) return true;
     if (!values.empty()) {
       if (room.empty()) room.assign(values.begin(), values.end());
-      room.insert(room.end(), piece.begin(), piece.end());
+      room.append_range(piece);
     }
     values = room.empty() ? piece : AsBytes(room.data(), room.size());
     return type == kFixed32 || (type == kDelimited && piece.size() % sizeof(float) == 0);

@@ -104,7 +104,7 @@ std::string Jpeg(const Image& image, int quality) {
 
 Image PlainImage(ImageSize size, const std::vector<uint8_t>& colour) {
   Image image = {size};
-  for (int64_t i = 0; i < size.pixels(); ++i) image.values.insert(image.values.end(), colour.begin(), colour.end());
+  for (int64_t i = 0; i < size.pixels(); ++i) image.values.append_range(colour);
   return image;
 }
 

@@ -13,7 +13,7 @@ absl::StatusOr<Value> BuildFlatten(Builder&, const proto::Layer&, const Value& x
 
 absl::StatusOr<Value> BuildReshape(Builder&, const proto::Layer& layer, const Value& x) {
   const auto& target = layer.reshape().target_shape();
-  if (std::ranges::count(target, 0) > 0 || std::ranges::count(target, -1) > 1) {
+  if (std::ranges::contains(target, 0) || std::ranges::count(target, -1) > 1) {
     return BadInput("target_shape is ", ShapeText(target), "; its sizes must be positive, but for one that may be -1");
   }
   Shape shape(target.begin(), target.end());

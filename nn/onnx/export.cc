@@ -28,7 +28,7 @@ absl::StatusOr<std::string> ExportOnnx(const proto::Model& spec, const Examples&
     output = writer.Node(spec.loss().type() == proto::Loss::binary_crossentropy ? "Sigmoid" : "Softmax", {output});
   }
   std::string name = IsCrossEntropy(spec.loss()) ? "probabilities" : "outputs";
-  while (std::ranges::count(form.inputs, name, &Input::name) > 0) name += "_";
+  while (std::ranges::contains(form.inputs, name, &Input::name)) name += "_";
   writer.AddOutput(name, output, shape);
   for (const auto& [key, value] : metadata) writer.AddMetadata(key, value);
   RETURN_IF_ERROR(check_size(writer.bytes()));

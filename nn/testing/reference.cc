@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <functional>
 
 namespace halyard {
 namespace {
@@ -245,7 +245,7 @@ class Interpreter {
     StartFromBias(op.in[2], y);
     for (size_t first = 0; first < x.size(); first += norm.width) {
       const std::span line = std::span(x).subspan(first, norm.width);
-      const double mean = std::accumulate(line.begin(), line.end(), 0.0) / norm.width;
+      const double mean = std::ranges::fold_left(line, 0.0, std::plus()) / norm.width;
       double variance = 0;
       for (const double value : line) variance += (value - mean) * (value - mean) / norm.width;
       for (int i = 0; i < norm.width; ++i) {

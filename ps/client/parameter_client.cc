@@ -1,6 +1,7 @@
 #include "ps/client/parameter_client.h"
 
-#include <numeric>
+#include <algorithm>
+#include <functional>
 
 #include "optim/update.h"
 #include "ps/spec_check.h"
@@ -171,7 +172,7 @@ absl::Status ParameterClient::FindScales(Notes& notes) {
   for (size_t table = 0; table < plan_->tables().size(); ++table) {
     const std::span own = std::span(bins).subspan(table * kSquareBins, kSquareBins);
     squares_[plan_->pieces().size() + table] =
-        plan_->tables()[table].trained ? std::accumulate(own.begin(), own.end(), 0.0) : 0;
+        plan_->tables()[table].trained ? std::ranges::fold_left(own, 0.0, std::plus()) : 0;
   }
   plan_->FindScales(squares_, notes.numbers() + sharding_.sums());
   return absl::OkStatus();

@@ -22,7 +22,7 @@ void SlotRows::Begin(int buffer) {
 absl::Status SlotRows::List(const std::vector<std::vector<Added>>& parts) {
   std::vector<std::vector<int64_t>> ids(parts.size());
   for (size_t table = 0; table < parts.size(); ++table) {
-    for (const Added& part : parts[table]) ids[table].insert(ids[table].end(), part.ids.begin(), part.ids.end());
+    for (const Added& part : parts[table]) ids[table].append_range(part.ids);
   }
   if (looked_up_ && ids == listed_) return absl::OkStatus();
   looked_up_ = false;

@@ -151,7 +151,7 @@ absl::StatusOr<Remote::Files> Remote::List(const std::string& folder) const {
     if (!entry.contains("Path") || !entry["Path"].is_string()) return Failure(name_, ": rclone's list is malformed");
     const Path path = entry["Path"].get<std::string>();
     // Any text can name an object, but these names become those of local files.
-    if (path.is_relative() && path.has_filename() && std::ranges::count(path, Path("..")) == 0) files.insert(path);
+    if (path.is_relative() && path.has_filename() && !std::ranges::contains(path, Path(".."))) files.insert(path);
   }
   return files;
 }

@@ -2,8 +2,10 @@
 // the same weights and data.
 #include <zlib.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <numeric>
 
 #include "base/json.h"
@@ -162,7 +164,7 @@ class KerasParity : public testing::TestWithParam<std::string> {
       shapes[variable.name()].assign(variable.shape().begin(), variable.shape().end());
       if (!expected["initial"].contains(variable.name())) continue;
       const std::span values = std::span(initial).subspan(layout_.range(i).begin, layout_.range(i).size());
-      const double mean = std::accumulate(values.begin(), values.end(), 0.0) / values.size();
+      const double mean = std::ranges::fold_left(values, 0.0, std::plus()) / values.size();
       double variance = 0;
       for (const float value : values) variance += std::pow(value - mean, 2) / values.size();
       const auto [keras_mean, deviation] = expected["initial"][variable.name()].get<std::pair<double, double>>();

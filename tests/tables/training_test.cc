@@ -16,14 +16,14 @@ class Tables : public WithTables {
   std::vector<float> Flat(const std::string& name, int variable, int plane = 0) const {
     std::vector<float> all;
     EXPECT_OK(Last(name).Read(variable, plane, [&](Range, std::span<const float> values) {
-      all.insert(all.end(), values.begin(), values.end());
+      all.append_range(values);
       return absl::OkStatus();
     }));
     return all;
   }
 
   static Words With(Words words, const Words& more) {
-    words.insert(words.end(), more.begin(), more.end());
+    words.append_range(more);
     return words;
   }
 };

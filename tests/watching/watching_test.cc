@@ -48,7 +48,7 @@ class Watching : public EndToEnd {
  protected:
   Json Status(const Words& words) {
     Words all = {"status", "--json"};
-    all.insert(all.end(), words.begin(), words.end());
+    all.append_range(words);
     return ParseJson(Halyard(all).output).value_or(Json());
   }
 
@@ -126,7 +126,7 @@ TEST_F(Watching, StatusSaysWhoWaitsForAFrozenWorker) {
     return RoleIn(status, "worker 1")["state"] == "silent" &&
            RoleIn(status, "worker 0")["waits_for"] == Json::array({"worker 1"}) &&
            RoleIn(status, "ps 0")["waits_for"] == Json::array({"worker 1"}) &&
-           JsonText(RoleIn(status, "chief")["waits_for"]).find("worker 1") != std::string::npos;
+           JsonText(RoleIn(status, "chief")["waits_for"]).contains("worker 1");
   }));
   chief->Signal(SIGSTOP);
   EXPECT_THAT(Halyard({"status", "out"}).output, HasSubstr("does not answer"));

@@ -1,5 +1,17 @@
 """Repositories made from what the machine has installed."""
 
+OLDEST_GCC = 16
+
+def _gcc_version(ctx):
+    """The major version, or 0 for Clang, which builds the fuzzers."""
+    compiler = ctx.getenv("CC", "gcc")
+    if "clang" in compiler:
+        return 0
+    version = int(ctx.execute([compiler, "-dumpversion"]).stdout.strip().split(".")[0] or "0")
+    if version < OLDEST_GCC:
+        fail("Halyard needs GCC %d or later, and %s is version %d.\nPut one first on PATH, or name it in CC." % (OLDEST_GCC, compiler, version))
+    return version
+
 def _pkg_config(ctx, option, modules):
     result = ctx.execute(["pkg-config", option] + modules)
     if result.return_code != 0:
@@ -32,7 +44,7 @@ def _system_libraries(ctx):
             [flag for flag in linking if flag[:2] in ("-l", "-L")],
         ))
     ctx.file("BUILD.bazel", "\n".join(targets) + "\n")
-    ctx.file("compiler.bzl", "COMPILER_VERSION = %r\n" % ctx.execute([ctx.getenv("CC", "gcc"), "-dumpversion"]).stdout.strip())
+    ctx.file("compiler.bzl", "GCC_VERSION = %d\n" % _gcc_version(ctx))
 
 system_libraries = repository_rule(
     doc = "One cc_library for each system library.",

@@ -1,14 +1,15 @@
 """The project's C++ and protobuf targets."""
 
-load("@system//:compiler.bzl", "COMPILER_VERSION")
+load("@system//:compiler.bzl", "GCC_VERSION")
+load(":repositories.bzl", "OLDEST_GCC")
 
 _COPTS = [
     "-Wall",
     "-Wextra",
     # Each newer compiler and library brings warnings of its own, which must not stop a user's build.
-    "-Werror" if COMPILER_VERSION == "12" else "-Wno-error",
+    "-Werror" if GCC_VERSION == OLDEST_GCC else "-Wno-error",
+    "-Wno-cpp",  # Debian 12's Abseil includes <ciso646>.
     "-Wno-missing-field-initializers",
-    "-Wno-restrict",  # GCC 12 reports it falsely inside std::string.
     "-Wno-sign-compare",
     "-fopenmp-simd",
 ]
@@ -87,7 +88,7 @@ def halyard_proto(name, imports = []):
         name = name,
         srcs = [name + ".pb.cc"],
         hdrs = [name + ".pb.h"],
-        copts = ["-O1"],
+        copts = ["-O1", "-Wno-cpp"],
         deps = [":" + other for other in imports] + ["@system//:protobuf"],
     )
 

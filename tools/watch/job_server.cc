@@ -147,7 +147,7 @@ Json JobServer::Jobs() {
     // A chief makes its folder a job's only once it has read the data.
     const std::lock_guard lock(mutex_);
     for (const auto& [folder, child] : children_) {
-      if (Exists(folder) && std::ranges::count(folders, folder) == 0) folders.insert(folders.begin(), folder);
+      if (Exists(folder) && !std::ranges::contains(folders, folder)) folders.insert(folders.begin(), folder);
     }
   }
   Json jobs = Json::array();
@@ -190,7 +190,7 @@ absl::StatusOr<Json> JobServer::Start(const Json& form) {
   }
   RETURN_IF_ERROR(WriteJsonFile(folder / kRequestFile, study));
   Words words = {"chief", "--job=" + (folder / kRequestFile).string(), "--job_dir=" + folder.string()};
-  words.insert(words.end(), run_flags_.begin(), run_flags_.end());
+  words.append_range(run_flags_);
   ASSIGN_OR_RETURN(const pid_t pid, Spawn(words, folder / kLogFile));
   {
     const std::lock_guard lock(mutex_);

@@ -1,5 +1,7 @@
 #include "tuner/search/parzen.h"
 
+#include <algorithm>
+#include <functional>
 #include <numbers>
 #include <numeric>
 
@@ -17,7 +19,7 @@ Parzen::Parzen(const Space& space, const std::vector<const Setting*>& settings, 
     : space_(space), axes_(space.axes().size()) {
   const int count = settings.size();
   // The broad kernel counts as one setting of the mean weight.
-  weights.push_back(count == 0 ? 1 : std::accumulate(weights.begin(), weights.end(), 0.0) / count);
+  weights.push_back(count == 0 ? 1 : std::ranges::fold_left(weights, 0.0, std::plus()) / count);
   std::partial_sum(weights.begin(), weights.end(), std::back_inserter(cumulative_weights_));
   log_weights_ =
       (Eigen::Map<Eigen::ArrayXd>(weights.data(), count + 1) / cumulative_weights_.back()).log().cast<float>();

@@ -6,7 +6,7 @@ namespace halyard::cpu {
 
 void Compiler::AddLines(const PortableOp& op, const std::vector<Place>& in, const std::vector<Place>& out) {
   std::vector<Place> uses = in;
-  uses.insert(uses.end(), out.begin(), out.end());
+  uses.append_range(out);
   const Lines lines = LinesOf(op);
   steps_.AddLoop(
       uses, lines.lines, lines.lines * lines.width,

@@ -148,7 +148,7 @@ bool Acceptable(const Description& candidate, GpuPrecision precision) {
   // Compiling at run time would take longer than many a trial.
   const auto behaviours = engine.Get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
                                      std::vector<cudnnBackendBehaviorNote_t>(CUDNN_BEHAVIOR_NOTE_TYPE_COUNT));
-  return std::ranges::count(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
+  return !std::ranges::contains(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
 }
 
 std::optional<ConvolutionPlan> TryToPlan(cudnnHandle_t handle, const Description& problem,

@@ -129,7 +129,7 @@ void Compiler::Add(const op::Output&, const Op& op) {
 
 void Compiler::AddLines(const PortableOp& op, const std::vector<Operand>& in, const std::vector<Operand>& out) {
   std::vector<Operand> uses = in;
-  uses.insert(uses.end(), out.begin(), out.end());
+  uses.append_range(out);
   list_.Add(uses, StepOfLines(op, in, out));
 }
 

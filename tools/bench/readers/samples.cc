@@ -1,5 +1,6 @@
 #include "tools/bench/readers/samples.h"
 
+#include <bit>
 #include <cmath>
 #include <random>
 
@@ -146,7 +147,7 @@ std::string NpyStart(int64_t count, bool labels) {
 std::string IdxStart(int64_t count, bool labels) {
   std::vector<uint32_t> words = {labels ? 0x801U : 0x803U, static_cast<uint32_t>(count), 28, 28};
   words.resize(labels ? 2 : 4);
-  for (uint32_t& word : words) word = __builtin_bswap32(word);
+  for (uint32_t& word : words) word = std::byteswap(word);
   return Raw(words);
 }
 
