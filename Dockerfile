@@ -2,8 +2,9 @@
 # docker run --rm --volume "$PWD:/work" halyard run --cluster=/usr/share/halyard/cluster.json
 #
 # The image trains on CPUs. docs/building.md says how to make one for GPUs.
-ARG BUILDER=debian:12-slim
-ARG BASE=debian:12-slim
+# The two must be of the same Debian release, and the first must have GCC 16.
+ARG BUILDER=gcc:16-trixie
+ARG BASE=debian:13-slim
 
 FROM ${BUILDER} AS build
 WORKDIR /source

@@ -46,7 +46,8 @@ absl::StatusOr<std::vector<Path>> AllOf(const Arguments& arguments) {
 
 std::string MetricsOf(const proto::Manifest& manifest) {
   Json metrics = Json::object();
-  for (const auto& [name, value] : std::map(manifest.metrics().begin(), manifest.metrics().end())) {
+  for (const auto& [name, value] :
+       std::map<std::string, double>(manifest.metrics().begin(), manifest.metrics().end())) {
     metrics[name] = value;
   }
   return MetricsText(metrics);

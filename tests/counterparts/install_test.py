@@ -17,6 +17,13 @@ def clone(box):
     return box.folder / "checkout"
 
 
+def gcc_for_other_systems(box):
+    """Debian has no GCC 16 and these systems no conda, so they are lent the copy that ./bazelw would install."""
+    box.start("bash", "-c", ". tools/build/setup.sh; install_from_conda_forge gxx 16", cwd=ROOT,
+              env=os.environ).finish(seconds=HOUR)
+    return CACHE / "gxx-16"
+
+
 def assert_ran_the_main_job(folder):
     result = read_json(next(folder.glob("runs/*/result.json")))
     assert result["status"] == "done" and result["metrics"]["val_accuracy"] > 0.9
@@ -72,7 +79,8 @@ def test_the_dockerfile_builds_an_image_that_trains(box):
         return box.start("buildah", f"--root={box.folder}/images", f"--runroot={box.folder}/run",
                          "--storage-driver=vfs", *words, env={"BUILDAH_ISOLATION": "chroot"}).finish(seconds=HOUR)
 
-    # In place of Docker Hub's image, so that the test needs no registry.
+    # In place of Docker Hub's images, so that the test needs no registry.
+    gcc_for_other_systems(box)
     buildah("from", "--name=base", "scratch")
     buildah("add", "base", bootstrap(box, "bookworm"), "/")
     buildah("config", "--env=PATH=/usr/sbin:/usr/bin:/sbin:/bin", "base")
@@ -89,13 +97,14 @@ def test_the_dockerfile_builds_an_image_that_trains(box):
 def build_in(box, root, path, python, script):
     """Runs a script in a fresh clone at `path` of another system. Bazel keeps what it found of the compiler by the
     checkout's path, so each system needs its own."""
-    # Only Bazel itself is shared, since its cache does not know the system's headers.
-    bazels = {f"/root/.cache/halyard/{bazel.name}": bazel for bazel in CACHE.glob("bazel-[0-9]*")}
+    # Only the tools are shared, since Bazel's cache does not know the system's headers.
+    tools = {f"/root/.cache/halyard/{tool.name}": tool
+             for tool in (gcc_for_other_systems(box), *CACHE.glob("bazel-[0-9]*"))}
     # This system's pip knows the way to PyPI, with any proxy and its certificate.
     box.run(pypi("pip") / "pip", "download", "--dest=wheels", f"--python-version={python}", "--only-binary=:all:",
             f"--requirement={ROOT}/tools/build/python_tools.txt", env=os.environ)
     return run_in(box, root, f"export PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels; cd {path}\n{script}",
-                  {path: clone(box), "/wheels": box.folder / "wheels", **bazels}, seconds=3 * HOUR)
+                  {path: clone(box), "/wheels": box.folder / "wheels", **tools}, seconds=3 * HOUR)
 
 
 def commands_of(page):

@@ -1,7 +1,9 @@
 """Runs clang-tidy as build actions, so that only files whose inputs changed are linted again."""
 
-# For flags that only GCC knows, and for what libstdc++ 12 deprecates and then uses itself.
-_CLANG_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
+load("@system//:compiler.bzl", "GCC_FOLDER")
+
+# The build's library and macros. Some of its warnings only GCC knows.
+_CLANG_FLAGS = ["--gcc-install-dir=" + GCC_FOLDER, "-DNDEBUG", "-Wno-unknown-warning-option"]
 
 def _clang_tidy(target, ctx):
     if CcInfo not in target or not hasattr(ctx.rule.attr, "srcs"):

@@ -2,15 +2,25 @@
 
 OLDEST_GCC = 16
 
-def _gcc_version(ctx):
-    """The major version, or 0 for Clang, which builds the fuzzers."""
-    compiler = ctx.getenv("CC", "gcc")
-    if "clang" in compiler:
-        return 0
-    version = int(ctx.execute([compiler, "-dumpversion"]).stdout.strip().split(".")[0] or "0")
+# Of libstdc++.a; see runtime/BUILD.bazel.
+_NEWER_MEMBERS = ["atomic", "string-inst"]
+
+def _take_from_gcc(ctx):
+    """Clang, which lints and builds the fuzzers, uses the same standard library."""
+    named = ctx.getenv("CC", "gcc")
+    gcc = "gcc" if "clang" in named else named
+    version = int(ctx.execute([gcc, "-dumpversion"]).stdout.strip().split(".")[0] or "0")
     if version < OLDEST_GCC:
-        fail("Halyard needs GCC %d or later, and %s is version %d.\nPut one first on PATH, or name it in CC." % (OLDEST_GCC, compiler, version))
-    return version
+        fail("Halyard needs GCC %d or later, but %s is version %d.\nPut one first on PATH, or name it in CC." % (OLDEST_GCC, gcc, version))
+
+    def find(file):
+        return ctx.path(ctx.execute([gcc, "-print-file-name=" + file]).stdout.strip()).realpath
+
+    ctx.file("compiler.bzl", "GCC_VERSION = %d\nGCC_FOLDER = %r\n" % (version, str(find("libgcc.a").dirname)))
+    for member in _NEWER_MEMBERS:
+        ctx.execute(["ar", "x", find("libstdc++.a"), member + ".o"])
+        ctx.execute(["mv", member + ".o", member + ".pic.o"])
+    return "filegroup(name = 'newer_libstdcxx', srcs = %r)" % [member + ".pic.o" for member in _NEWER_MEMBERS]
 
 def _pkg_config(ctx, option, modules):
     result = ctx.execute(["pkg-config", option] + modules)
@@ -19,7 +29,7 @@ def _pkg_config(ctx, option, modules):
     return [flag for flag in result.stdout.strip().split(" ") if flag]
 
 def _system_libraries(ctx):
-    targets = ['package(default_visibility = ["//visibility:public"])']
+    targets = ['package(default_visibility = ["//visibility:public"])', _take_from_gcc(ctx)]
     targets += ["cc_library(name = %r, linkopts = %r)" % entry for entry in ctx.attr.link_flags.items()]
     for name, path in ctx.attr.files.items():
         if not ctx.path(path).exists:
@@ -44,7 +54,6 @@ def _system_libraries(ctx):
             [flag for flag in linking if flag[:2] in ("-l", "-L")],
         ))
     ctx.file("BUILD.bazel", "\n".join(targets) + "\n")
-    ctx.file("compiler.bzl", "GCC_VERSION = %d\n" % _gcc_version(ctx))
 
 system_libraries = repository_rule(
     doc = "One cc_library for each system library.",

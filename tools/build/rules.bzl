@@ -49,8 +49,14 @@ def halyard_library(name, copts = [], **kwargs):
     kwargs.setdefault("hdrs", native.glob([name + ".h"], allow_empty = True))
     native.cc_library(name = name, copts = _COPTS + copts, **kwargs)
 
-def halyard_binary(name, linkopts = [], **kwargs):
-    native.cc_binary(name = name, copts = _COPTS, linkopts = ["-Wl,--as-needed"] + linkopts, **kwargs)
+def halyard_binary(name, deps, linkopts = [], **kwargs):
+    native.cc_binary(
+        name = name,
+        copts = _COPTS,
+        linkopts = ["-Wl,--as-needed"] + linkopts,
+        deps = deps + ["//tools/build/runtime"],
+        **kwargs
+    )
 
 def halyard_test(name, deps, size = "small", **kwargs):
     """One test program for all of a package's *_test.cc, unless told otherwise."""

@@ -34,6 +34,22 @@ install_from_conda_forge() {
   "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$1=$2" >&2 && touch "$prefix/.complete"
 }
 
+# install_gcc VERSION: sets CC to conda-forge's GCC if the default is older, unless CC is set.
+install_gcc() {
+  [[ -n ${CC:-} ]] && return
+  (($(gcc -dumpversion | cut -d. -f1) >= $1)) && return
+  # Without conda, the build itself says what is missing.
+  install_from_conda_forge gxx "$1" || return 0
+  local prefix="$HALYARD_CACHE/gxx-$1"
+  export CC="$prefix/system-gcc"
+  [[ -x $CC ]] && return
+  # Tests find its libstdc++ in a folder that hides no other library of the system's.
+  mkdir -p "$prefix/runtime" && ln -sf ../lib/libstdc++.so.6 "$prefix/runtime/"
+  # It would otherwise take conda's C library, and none of the system's packages.
+  printf '#!/usr/bin/env bash\nexec %q --sysroot=/ "$@" -Wl,-rpath,%q\n' "$prefix/bin/gcc" "$prefix/runtime" >"$CC"
+  chmod +x "$CC"
+}
+
 # download_program URL SHA256 FILE
 download_program() {
   install_packages ca-certificates curl

@@ -14,7 +14,9 @@ mv "$root/usr/share/doc/halyard/LICENSE" "$root/usr/share/doc/halyard/copyright"
 # The dependencies are the libraries that the program was linked with on this system. The GPU back end is loaded only
 # where there is a card, and its libraries are NVIDIA's to install.
 touch "$work/debian/control"
-depends=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 debian/halyard/usr/lib/halyard/halyard)
+# Debian's own come first, since a GCC from elsewhere may have put its libraries before them.
+libraries=/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)
+depends=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 "-l$libraries" debian/halyard/usr/lib/halyard/halyard)
 {
   echo "Package: halyard"
   echo "Version: $version"

@@ -30,7 +30,7 @@ void FinishLoop(Finish finish, uint64_t mask_key, const float* in, const float* 
 
 template <size_t... kFlags>
 constexpr auto FinishLoops(std::index_sequence<kFlags...>) {
-  return std::array{FinishLoop < (kFlags & 8) != 0, (kFlags & 4) != 0, (kFlags & 2) != 0, (kFlags & 1) != 0 > ...};
+  return std::array{FinishLoop<(kFlags & 8) != 0, (kFlags & 4) != 0, (kFlags & 2) != 0, (kFlags & 1) != 0>...};
 }
 
 void FinishAny(const Finish& finish, uint64_t mask_key, const float* in, const float* addend, const float* gate,
