@@ -1,6 +1,9 @@
+// All but the first are skipped, with the reason, where there is no GPU.
+#include <dlfcn.h>
 #include <google/protobuf/text_format.h>
 
-// Skipped, with the reason, where there is no GPU.
+#include <filesystem>
+
 #include "nn/backend/gpu.h"
 #include "nn/testing/backend_suite.h"
 #include "nn/testing/problem.h"
@@ -9,6 +12,12 @@
 
 namespace halyard {
 namespace {
+
+TEST(Library, LoadsIntoAProgramThatHasTheProjectsMessages) {
+  const std::filesystem::path library = "nn/backend/cuda/libhalyard_cuda.so";
+  if (!exists(library)) GTEST_SKIP() << "built without the CUDA toolkit";
+  EXPECT_NE(dlopen(library.c_str(), RTLD_NOW), nullptr) << dlerror();
+}
 
 absl::StatusOr<std::shared_ptr<GpuDevice>> OpenGpu(GpuPrecision precision) {
   ASSIGN_OR_RETURN(GpuBackend * backend, GpuBackend::Load());

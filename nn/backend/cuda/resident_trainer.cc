@@ -8,17 +8,13 @@ namespace {
 // Enough that the card never waits for the host, and few enough that a divergence is soon seen.
 constexpr int kRoundsAtOnce = 64;
 
-int StatePlanes(RuleKind kind) {
-  int planes = 0;
-  WithRule(kind, [&](auto rule) { planes = rule.kStatePlanes; });
-  return planes;
-}
-
 std::vector<DevicePiece> DevicePieces(const UpdatePlan& plan) {
   std::vector<DevicePiece> pieces;
   for (const UpdatePlan::Piece& piece : plan.pieces()) {
-    for (const Range part : piece.range.Pieces(kMostPieceFloats)) {
-      pieces.push_back({part.begin, static_cast<int>(part.size()), piece.variable, piece.trained, piece.decays});
+    // Range::Pieces would link in messages that the program has, and protobuf aborts at a second copy.
+    for (int64_t at = piece.range.begin; at < piece.range.end; at += kMostPieceFloats) {
+      const int size = std::min<int64_t>(kMostPieceFloats, piece.range.end - at);
+      pieces.push_back({at, size, piece.variable, piece.trained, piece.decays});
     }
   }
   return pieces;
@@ -29,7 +25,7 @@ class Resident : public ResidentTrainer {
   Resident(Card& card, GpuPrecision precision, const ResidentSpec& spec)
       : ordinal_(card.ordinal()),
         variables_(spec.size, precision),
-        state_(StatePlanes(spec.rule) * spec.size * sizeof(float)) {
+        state_(StatePlanesOf(spec.rule) * spec.size * sizeof(float)) {
     const std::vector<DevicePiece> pieces = DevicePieces(spec.plan);
     pieces_ = DeviceMemory(pieces.size() * sizeof(DevicePiece));
     CopyNow(pieces_.get(), pieces.data(), pieces.size() * sizeof(DevicePiece));
@@ -47,7 +43,7 @@ class Resident : public ResidentTrainer {
                .norm_is_joint = spec.plan.norm_is_joint(),
                .squares = squares_.get<double>(),
                .scales = scales_.get<float>()};
-    for (int plane = 1; plane <= StatePlanes(spec.rule); ++plane) {
+    for (int plane = 1; plane <= StatePlanesOf(spec.rule); ++plane) {
       update_.planes[plane] = state_.get<float>() + (plane - 1) * spec.size;
     }
     const auto update = [&](const Launch& launch, const float* gradients, int64_t begin, int64_t end) {
