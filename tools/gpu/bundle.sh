@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Packs all that a GPU host needs to test and time Halyard, but for its driver, cuBLAS, cuDNN and PyTorch.
 #
-#   tools/gpu/bundle.sh DIR [PEERS]     PEERS is the folder with torch_peer.py
+#   tools/gpu/bundle.sh DIR [FOLDER...]     the FOLDERs are peers, jobs, data and fashion-mnist; see docs/gpu.md
 #
 # Copy DIR to the host, which needs a glibc as new as this machine's, and run DIR/check.sh there.
 set -euo pipefail
 
-mkdir -p "${1:?usage: bundle.sh DIR [PEERS]}"
+mkdir -p "${1:?usage: bundle.sh DIR [FOLDER...]}"
 out=$(realpath "$1")
-[[ $# -lt 2 ]] || cp -rT --no-preserve=mode "$2" "$out/peers"
+[[ $# -lt 2 ]] || cp -r --no-preserve=mode --target-directory="$out" "${@:2}"
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 programs=(tools/halyard nn/backend/cuda/libhalyard_cuda.so nn/backend/cuda/cuda_test tests/gpu_test)

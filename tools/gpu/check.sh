@@ -1,19 +1,19 @@
 #!/usr/bin/env bash
 # Runs in a folder that bundle.sh made, on a GPU host.
 #
-#   ./check.sh [tests] [sanitizer] [study] [bench]     default: all four
+#   ./check.sh [tests] [sanitizer] [accuracies] [study] [bench]     default: all
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 [[ -d lib ]] || tar -xf libraries.tar.xz
 tar -xf programs.tar.xz
-export LD_LIBRARY_PATH="$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+export HALYARD_BIN=$PWD/tools LD_LIBRARY_PATH="$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 # A skipped test is no pass here.
 run_tests() {
   "$@" --gtest_brief=1 | tee "$scratch/log"
-  ! grep -q SKIPPED "$scratch/log"
+  if grep -q SKIPPED "$scratch/log"; then return 1; fi
 }
 
 tests() {
@@ -24,6 +24,10 @@ tests() {
 sanitizer() {
   # One test asks for too much memory on purpose.
   run_tests compute-sanitizer --error-exitcode=1 --report-api-errors=no nn/backend/cuda/cuda_test
+}
+
+accuracies() {
+  python3 tools/bench/gpu_accuracies.py jobs --fashion-mnist=fashion-mnist
 }
 
 # Examples a second in a study of 27 convnets, and in one of them alone.
@@ -37,18 +41,16 @@ study() {
 }
 
 bench() {
-  HALYARD_BIN=tools python3 tools/bench/compare.py --gpu --python=python3 --peers=peers --rounds=1 --seconds=3 \
+  python3 tools/bench/compare.py --gpu --python=python3 --peers=peers --rounds=1 --seconds=3 \
     convnet mlp resnet20 resnet44 lstm
 }
 
-(($#)) || set -- tests sanitizer study bench
+(($#)) || set -- tests sanitizer accuracies study bench
 for part in "$@"; do
   echo "== $part"
   case $part in
-    tests) tests ;;
-    sanitizer) sanitizer ;;
-    study) study float32 && study bfloat16 ;;
-    bench) bench ;;
+    tests | sanitizer | accuracies | bench) "$part" ;;
+    study) study float32; study bfloat16 ;;
     *) echo "unknown part: $part" >&2 && exit 2 ;;
   esac
 done
