@@ -1,12 +1,18 @@
 """Finds the CUDA toolkit and compiles kernels with it. The project builds without one."""
 
 _LIBRARY = """
+package(default_visibility = ["//visibility:public"])
+
 cc_library(
-    name = "cuda",
+    name = "headers",
     hdrs = glob(["include/**"], allow_empty = True),
     includes = ["include"],
+)
+
+cc_library(
+    name = "cuda",
     linkopts = %r,
-    visibility = ["//visibility:public"],
+    deps = [":headers"],
 )
 """
 
@@ -19,6 +25,11 @@ def _find_toolkit(ctx):
             return root
     return None
 
+def _find_host_compiler(ctx):
+    """nvcc 13.0 refuses any GCC after 15. This one compiles only the code that launches kernels."""
+    found = [ctx.which("g++-%d" % version) for version in (15, 14, 13, 12)]
+    return str(([path for path in found if path] + ["g++"])[0])
+
 def _cuda_toolkit(ctx):
     root = _find_toolkit(ctx)
     flags = []
@@ -26,7 +37,7 @@ def _cuda_toolkit(ctx):
         ctx.symlink(root.get_child("include"), "include")
         flags = ["-L%s/lib64" % root, "-Wl,-rpath,%s/lib64" % root, "-lcudart_static", "-lcublasLt", "-lcudnn", "-ldl"]
     ctx.file("BUILD.bazel", _LIBRARY % flags)
-    ctx.file("found.bzl", "CUDA_FOUND = %r\nNVCC = %r\n" % (root != None, "%s/bin/nvcc" % root))
+    ctx.file("found.bzl", "CUDA_FOUND = %r\nNVCC = %r\n" % (root != None, ["%s/bin/nvcc" % root, "-ccbin", _find_host_compiler(ctx)]))
 
 cuda_toolkit = repository_rule(
     doc = "The toolkit in CUDA_HOME, /usr/local/cuda or around the nvcc on PATH, if it has cuBLAS and cuDNN.",
@@ -36,6 +47,7 @@ cuda_toolkit = repository_rule(
 )
 
 _NVCC_FLAGS = [
+    # The newest that nvcc 13.0 has, so the headers that kernels include keep to it.
     "-std=c++20",
     "-O3",
     "--ftz=true",
@@ -53,8 +65,8 @@ def _cuda_objects(ctx):
     for source in ctx.files.srcs:
         objects.append(ctx.actions.declare_file(source.basename + ".pic.o"))
         ctx.actions.run(
-            executable = ctx.attr.nvcc,
-            arguments = _NVCC_FLAGS + ["-c", source.path, "-o", objects[-1].path],
+            executable = ctx.attr.nvcc[0],
+            arguments = ctx.attr.nvcc[1:] + _NVCC_FLAGS + ["-c", source.path, "-o", objects[-1].path],
             inputs = depset([source], transitive = [headers]),
             outputs = objects[-1:],
             mnemonic = "Nvcc",
@@ -69,7 +81,7 @@ cuda_objects = rule(
     attrs = {
         "deps": attr.label_list(providers = [CcInfo]),
         "hdrs": attr.label_list(allow_files = True),
-        "nvcc": attr.string(mandatory = True),
+        "nvcc": attr.string_list(mandatory = True, doc = "The command."),
         "srcs": attr.label_list(allow_files = [".cu"]),
     },
 )

@@ -1,42 +1,44 @@
 // Sums over a matrix's columns, and batch normalization, whose columns are channels.
 #include <algorithm>
 
-#include "nn/backend/cuda/kernel_tools.cuh"
+#include "nn/backend/cuda/channel_sums.cuh"
+#include "nn/backend/cuda/tails.cuh"
 
 namespace halyard::cuda {
 namespace {
 
-// Rows whose loads a thread has in flight together.
-constexpr int kGroup = 4;
 constexpr int kMostPacks = 16;
 
-// A block takes `packs` packs of columns side by side, and as many rows at once as its other threads allow.
+// A block takes `packs` packs of columns side by side, and as many rows at once as its other threads allow. A thread
+// has the loads of a group of rows in flight together, `stride` rows apart.
 struct Matrix {
-  Matrix(int64_t row_count, int column_count)
+  Matrix(int64_t row_count, int column_count, int group, uint32_t most_blocks_down = UINT32_MAX)
       : rows(row_count),
         columns(column_count),
         width(columns % kWide == 0 ? kWide : 1),
-        packs(std::min(columns / width, kMostPacks)) {}
+        packs(std::min(columns / width, kMostPacks)),
+        lanes(kThreads / packs),
+        across(DivideUp(columns / width, packs)),
+        stride(lanes * std::min(DivideUp<uint32_t>(rows, lanes * group), most_blocks_down)) {}
 
-  dim3 Blocks() const {
-    constexpr uint32_t kMostBlocksDown = 1024;
-    return dim3(DivideUp(columns / width, packs),
-                std::min(DivideUp<uint32_t>(rows, lanes() * kGroup), kMostBlocksDown));
-  }
+  uint32_t blocks() const { return stride / lanes * across; }
 
-  __host__ __device__ int lanes() const { return kThreads / packs; }
-  __device__ int FirstColumn() const { return blockIdx.x * packs * width; }
+  __device__ int BlockRow() const { return blockIdx.x / across; }
+  __device__ int FirstColumn() const { return blockIdx.x % across * packs * width; }
   __device__ int Column() const { return FirstColumn() + threadIdx.x % packs * width; }
   __device__ uint32_t FirstRow() const {
-    return threadIdx.x / packs < lanes() && Column() < columns ? blockIdx.y * lanes() + threadIdx.x / packs : rows;
+    return threadIdx.x / packs < lanes && Column() < columns ? BlockRow() * lanes + threadIdx.x / packs : rows;
   }
-  __device__ uint32_t Stride() const { return gridDim.y * lanes(); }
   // Rows past the end stand for the first, so that loads need no branch.
-  __device__ uint32_t Index(uint32_t row) const { return (row < rows ? row : 0) * columns + Column(); }
+  __device__ uint32_t Index(uint32_t row) const { return row < rows ? row * columns + Column() : 0; }
 
   uint32_t rows;
-  int columns, width, packs;
+  int columns, width, packs, lanes, across;
+  uint32_t stride;
 };
+
+// Normalizing holds more for each row, and a larger group would halve the blocks that fit on the card.
+constexpr int kSummedGroup = 4, kMappedGroup = 2;
 
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads) SumKernel(Matrix m, uint32_t rows_per_example, const DeviceBatch* batch,
@@ -45,31 +47,31 @@ __global__ void __launch_bounds__(kThreads) SumKernel(Matrix m, uint32_t rows_pe
   __shared__ float totals[kThreads];
   AwaitInputs();
   Floats<N> plain = {}, products = {};
-  for (uint32_t start = m.FirstRow(); start < m.rows; start += kGroup * m.Stride()) {
+  for (uint32_t start = m.FirstRow(); start < m.rows; start += kSummedGroup * m.stride) {
     const Floats<N> centre = CentreOf<T, N>(wanted, m.Column());
-    Floats<N> group[kGroup];
+    Fetched<T, N> given[kSummedGroup], factors[kSummedGroup];
+    TailOperands<T, N> operands[kSummedGroup];
 #pragma unroll
-    for (int g = 0; g < kGroup; ++g) group[g] = Load<T, N>(values, m.Index(start + g * m.Stride()));
-#pragma unroll
-    for (int g = 0; g < kGroup; ++g) {
-      const uint32_t row = start + g * m.Stride();
-      PassThrough<T, N>(tail, batch, m.Index(row), group[g]);
-      AddTerms<T, N>(wanted, m.Index(row), group[g], centre, row < batch->rows * rows_per_example, plain, products);
+    for (int g = 0; g < kSummedGroup; ++g) {
+      const uint32_t index = m.Index(start + g * m.stride);
+      given[g] = Fetch<T, N>(values, index), factors[g] = FetchFactor<T, N>(wanted, index), operands[g] = {tail, index};
     }
 #pragma unroll
-    for (int g = 0; g < kGroup; ++g) {
-      if (start + g * m.Stride() < m.rows && !tail.finish.DoesNothing()) {
-        Store<T, N>(values, m.Index(start + g * m.Stride()), group[g]);
-      }
+    for (int g = 0; g < kSummedGroup; ++g) {
+      const uint32_t row = start + g * m.stride;
+      Floats<N> passed = Widen(given[g]);
+      PassThrough(tail, batch, operands[g], passed);
+      if (row < batch->rows * rows_per_example) AddTerms(wanted, factors[g], passed, centre, plain, products);
+      if (row < m.rows && !tail.finish.DoesNothing()) Store<T, N>(values, operands[g].index, passed);
     }
   }
   const int lane = threadIdx.x / m.packs, pack = threadIdx.x % m.packs;
-  if (lane < m.lanes()) shares[2 * lane * m.packs + pack] = plain, shares[(2 * lane + 1) * m.packs + pack] = products;
+  if (lane < m.lanes) shares[2 * lane * m.packs + pack] = plain, shares[(2 * lane + 1) * m.packs + pack] = products;
   __syncthreads();
   // Several threads share each of the block's sums, and then one adds up their parts.
   const int sums = 2 * N * m.packs, parts = kThreads / sums;
   float sum = 0;
-  for (int i = threadIdx.x / sums; threadIdx.x < parts * sums && i < m.lanes(); i += parts) {
+  for (int i = threadIdx.x / sums; threadIdx.x < parts * sums && i < m.lanes; i += parts) {
     sum += reinterpret_cast<const float*>(shares)[i * sums + threadIdx.x % sums];
   }
   totals[threadIdx.x] = sum;
@@ -77,7 +79,7 @@ __global__ void __launch_bounds__(kThreads) SumKernel(Matrix m, uint32_t rows_pe
   const int column = m.FirstColumn() + threadIdx.x % (sums / 2);
   if (threadIdx.x >= sums || column >= m.columns) return;
   for (int part = 1; part < parts; ++part) sum += totals[part * sums + threadIdx.x];
-  AddToTotal(wanted, m.columns, blockIdx.y, column, threadIdx.x / (sums / 2), sum);
+  AddToTotal(wanted, m.columns, m.BlockRow(), column, threadIdx.x / (sums / 2), sum);
 }
 
 // A channel's sums of u and of u * v.
@@ -99,42 +101,46 @@ __global__ void NarrowKernel(const double* totals, int columns, float* sums) {
 
 // Every block works out its own channels' maps, which is sooner done than another launch. The first row of blocks
 // also writes what the op has to say of each channel.
-template <typename T, int N, typename Pass>
-__global__ void __launch_bounds__(kThreads) NormalizeKernel(Matrix m, NormOperands o, Pass pass, const void* dy,
-                                                            const DeviceBatch* batch, Tail tail, void* out) {
+template <typename T, int N, typename Pass, TailKind kKind>
+__global__ void __launch_bounds__(kThreads, 8 / sizeof(T))
+    NormalizeKernel(Matrix m, NormOperands o, Pass pass, const void* dy, const DeviceBatch* batch, Tail given,
+                    void* out) {
   __shared__ ChannelMap maps[kMostPacks * N];
-  AwaitInputs();
-  uint32_t start = m.FirstRow();
-  Floats<N> x[kGroup], gradient[kGroup] = {};
-  const auto load = [&] {
+  const Tail tail = Known<kKind>(given);
+  const uint32_t start = m.FirstRow();
+  uint32_t indices[kMappedGroup];
 #pragma unroll
-    for (int g = 0; g < kGroup && start < m.rows; ++g) {
-      x[g] = Load<T, N>(o.x, m.Index(start + g * m.Stride()));
-      if (Pass::kReadsGradient) gradient[g] = Load<T, N>(dy, m.Index(start + g * m.Stride()));
-    }
-  };
-  load();
+  for (int g = 0; g < kMappedGroup; ++g) indices[g] = m.Index(start + g * m.stride);
+  AwaitInputs();
+  Fetched<T, N> x[kMappedGroup], gradient[kMappedGroup] = {};
+  TailOperands<T, N> operands[kMappedGroup];
+#pragma unroll
+  for (int g = 0; g < kMappedGroup; ++g) {
+    x[g] = Fetch<T, N>(o.x, indices[g]), operands[g] = {tail, indices[g]};
+    if (Pass::kReadsGradient) gradient[g] = Fetch<T, N>(dy, indices[g]);
+  }
   const uint32_t filled = batch->rows * o.norm.pixels;
   if (const int channel = m.FirstColumn() + threadIdx.x; threadIdx.x < m.packs * N && channel < m.columns) {
-    maps[threadIdx.x % N * kMostPacks + threadIdx.x / N] = pass.template MapOf<T>(o, *batch, channel, blockIdx.y == 0);
+    maps[threadIdx.x % N * kMostPacks + threadIdx.x / N] =
+        pass.template MapOf<T>(o, *batch, channel, m.BlockRow() == 0);
   }
   __syncthreads();
-  for (; start < m.rows; start += kGroup * m.Stride(), load()) {
+  if (start >= m.rows) return;
+  Floats<N> values[kMappedGroup];
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const ChannelMap map = maps[i * kMostPacks + threadIdx.x % m.packs];
+  for (int i = 0; i < N; ++i) {
+    const ChannelMap map = maps[i * kMostPacks + threadIdx.x % m.packs];
 #pragma unroll
-      for (int g = 0; g < kGroup; ++g) {
-        const float mapped = (x[g].v[i] - map.mean) * map.x_scale + gradient[g].v[i] * map.dy_scale + map.shift;
-        x[g].v[i] = start + g * m.Stride() < filled ? mapped : 0;
-      }
+    for (int g = 0; g < kMappedGroup; ++g) {
+      float mapped = (Widen(x[g]).v[i] - map.mean) * map.x_scale + map.shift;
+      if (Pass::kReadsGradient) mapped += Widen(gradient[g]).v[i] * map.dy_scale;
+      values[g].v[i] = start + g * m.stride < filled ? mapped : 0;
     }
+  }
 #pragma unroll
-    for (int g = 0; g < kGroup; ++g) PassThrough<T, N>(tail, batch, m.Index(start + g * m.Stride()), x[g]);
-#pragma unroll
-    for (int g = 0; g < kGroup; ++g) {
-      if (start + g * m.Stride() < m.rows) Store<T, N>(out, m.Index(start + g * m.Stride()), x[g]);
-    }
+  for (int g = 0; g < kMappedGroup; ++g) {
+    PassThrough(tail, batch, operands[g], values[g]);
+    if (start + g * m.stride < m.rows) Store<T, N>(out, indices[g], values[g]);
   }
 }
 
@@ -184,19 +190,23 @@ struct Backward {
 template <typename Pass>
 void Normalize(const Launch& launch, const NormOperands& o, const Pass& pass, const void* dy, const Tail& tail,
                void* out) {
-  const Matrix matrix(tail.size / o.norm.channels, o.norm.channels);
+  const Matrix matrix(tail.size / o.norm.channels, o.norm.channels, kMappedGroup);
   WithPack(launch, matrix.columns, [&](auto type, auto n) {
-    Start(NormalizeKernel<decltype(type), n.value, Pass>, launch.stream, matrix.Blocks(), kThreads, matrix, o, pass, dy,
-          launch.batch, tail, out);
+    WithKind(tail, /*may_be_empty=*/true, [&](auto kind) {
+      Start(NormalizeKernel<decltype(type), n.value, Pass, kind.value>, launch.stream, matrix.blocks(), kThreads,
+            matrix, o, pass, dy, launch.batch, tail, out);
+    });
   });
 }
 
 }  // namespace
 
 void SumChannels(const Launch& launch, int channels, void* values, const Tail& tail, const ChannelSums& sums) {
-  const Matrix matrix(tail.size / channels, channels);
+  // Each block adds to the totals once.
+  constexpr uint32_t kMostBlocksDown = 1024;
+  const Matrix matrix(tail.size / channels, channels, kSummedGroup, kMostBlocksDown);
   WithPack(launch, channels, [&](auto type, auto n) {
-    Start(SumKernel<decltype(type), n.value>, launch.stream, matrix.Blocks(), kThreads, matrix, tail.width / channels,
+    Start(SumKernel<decltype(type), n.value>, launch.stream, matrix.blocks(), kThreads, matrix, tail.width / channels,
           launch.batch, values, tail, sums);
   });
 }

@@ -89,7 +89,7 @@ void Compiler::ApplyOrHandOn(const Op& op, const Op* next) {
   AddTailed({}, op, [](const Lane& lane, const Tail& tail, void* out) { ApplyTail(lane, out, tail, out); });
 }
 
-// All totals share one buffer, so that one launch clears them.
+// All totals share one buffer, so that one launch clears them. It has room for every op that may need some.
 void Compiler::ClearTotals() {
   int64_t channels = 0;
   for (const Op& op : graph_.ops) {
@@ -99,13 +99,14 @@ void Compiler::ClearTotals() {
     if (sums_bias && op.out[1] != kNoTensor) channels += SizeOf(op.out[1]);
   }
   if (channels == 0 || graph_.pass != Pass::kTraining) return;
-  const int64_t count = 2 * kTotalCopies * channels;
-  totals_ = list_.NewLastingBuffer(count * sizeof(double));
-  list_.Add({}, [count, totals = totals_](const Lane& lane) { Clear(lane, lane.As<double>(totals), count); });
+  totals_ = list_.NewLastingBuffer(2 * kTotalCopies * channels * sizeof(double));
+  list_.Add({}, [used = totals_used_, totals = totals_](const Lane& lane) {
+    if (*used > 0) Clear(lane, lane.As<double>(totals), *used);
+  });
 }
 
 Compiler::PendingSums Compiler::NewSums(int channels, Operand x, Operand moments) {
-  return {totals_, x, moments, std::exchange(totals_used_, totals_used_ + 2 * kTotalCopies * channels)};
+  return {totals_, x, moments, std::exchange(*totals_used_, *totals_used_ + 2 * kTotalCopies * channels)};
 }
 
 Compiler::PendingSums Compiler::SumsForNextOp(const Op& op, int channels) {
@@ -122,6 +123,11 @@ Compiler::PendingSums Compiler::SumsForNextOp(const Op& op, int channels) {
 void Compiler::AddBiasGradient(TensorId dy, TensorId dbias) {
   if (dbias == kNoTensor) return;
   const int channels = SizeOf(dbias);
+  if (const Product size = {SizeOf(dy) / channels, 0, channels}; size.rows <= kMostRowsInOneBlock) {
+    return list_.AddBranch({Of(dy)}, [=, values = Of(dy), out = Of(dbias)](const Lane& lane) {
+      ThinGradient(lane, size, nullptr, lane[values], nullptr, lane.As(out));
+    });
+  }
   list_.AddBranch({Of(dy)}, [=, values = Of(dy), tail = PlainTail(SizeOf(dy)), sums = NewSums(channels),
                              out = Of(dbias)](const Lane& lane) {
     SumChannels(lane, channels, lane[values], tail, sums.In(lane));

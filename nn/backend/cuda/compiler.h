@@ -7,6 +7,9 @@
 
 namespace halyard::cuda {
 
+// Up to here, one block sums a column of a gradient sooner than many that then add up their shares.
+inline constexpr int64_t kMostRowsInOneBlock = 512;
+
 // Turns each op into launches. Activations lie in the graph's order. Use it under the card's lock.
 class Compiler {
  public:
@@ -26,6 +29,7 @@ class Compiler {
     Tail tail;
     Operand addend, gate, bias;
 
+    void TakeBias(Operand given, int width) { bias = given, tail.bias_width = given.exists() ? width : 0; }
     bool DoesNothing() const { return tail.finish.DoesNothing() && !bias.exists(); }
     Tail In(const Lane& lane) const;
   };
@@ -111,7 +115,8 @@ class Compiler {
   // Convolutions' inputs with padded channels, by the channels that they were read as.
   std::map<std::pair<TensorId, int>, Operand> padded_;
   Operand totals_;
-  int64_t totals_used_ = 0;
+  // Shared with the launch that clears them, which is added before this is known.
+  const std::shared_ptr<int64_t> totals_used_ = std::make_shared<int64_t>();
   // Of the current op's result; and what the op before left to this one, or did for it.
   PendingTail tail_;
   PendingTail handed_on_;

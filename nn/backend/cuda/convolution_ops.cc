@@ -25,13 +25,12 @@ bool Compiler::UsesOwnKernel(const Window& unpadded, Unknown unknown) const {
   // With more channels, cuDNN's large tiles win.
   constexpr int64_t kMostChannelPairs = 64 * 64;
   const Window w = Padded(unpadded);
-  const bool backward = unknown == Unknown::kInput;
-  const int read = backward ? w.out_channels : w.in_channels;
-  const int written = backward ? w.in_channels : w.out_channels;
-  return precision_ != GpuPrecision::kExact && w.groups == 1 && read % 8 == 0 && written % 16 == 0 &&
-         int64_t{read} * written <= kMostChannelPairs &&
-         BytesFor(int64_t{w.y.size} * w.x.size * read) <= 16 * kMostKernelChunks &&
-         (!backward || std::max(w.y.stride, w.x.stride) <= 2);
+  const auto can = unknown == Unknown::kOutput  ? CanConvolve
+                   : unknown == Unknown::kInput ? CanConvolveBack
+                                                : CanFindKernelGradient;
+  return precision_ != GpuPrecision::kExact && w.groups == 1 &&
+         int64_t{w.in_channels} * w.out_channels <= kMostChannelPairs &&
+         can(precision_ == GpuPrecision::kBfloat16, graph_.rows, w);
 }
 
 // One launch for all of the model's kernels.
@@ -75,8 +74,7 @@ Operand Compiler::PaddedInput(const Window& window, TensorId x) {
 
 void Compiler::Add(const op::Conv& window, const Op& op) {
   const Operand x = PaddedInput(window, op.in[0]), kernel = prepared_[{op.in[1], false}], y = Of(op.out[0]);
-  tail_.bias = Of(op.in[2]);
-  tail_.tail.bias_width = tail_.bias.exists() ? window.out_channels : 0;
+  tail_.TakeBias(Of(op.in[2]), window.out_channels);
   if (UsesOwnKernel(window, Unknown::kOutput)) {
     const PendingSums sums = SumsForNextOp(op, window.out_channels);
     AddTailed({x, kernel}, op, [=, rows = graph_.rows](const Lane& lane, const Tail& tail, void* out) {
@@ -116,8 +114,8 @@ void Compiler::Add(const op::ConvInputGradient& window, const Op& op) {
 void Compiler::Add(const op::ConvKernelGradient& window, const Op& op) {
   const Operand x = PaddedInput(window, op.in[0]), dy = Of(op.in[1]), dkernel = Of(op.out[0]), dbias = Of(op.out[1]);
   if (UsesOwnKernel(window, Unknown::kKernel)) {
-    const Operand scratch =
-        list_.NewBuffer(KernelGradientScratchBytes(precision_ == GpuPrecision::kBfloat16, graph_.rows, Padded(window)));
+    const Operand scratch = list_.NewBuffer(
+        KernelGradientScratchBytes(precision_ == GpuPrecision::kBfloat16, graph_.rows, Padded(window), dbias.exists()));
     list_.AddBranch({x, dy, scratch}, [=, rows = graph_.rows](const Lane& lane) {
       KernelGradient(lane, rows, Padded(window), lane[x], lane[dy], lane.As(scratch),
                      FormsOf(window).With(lane.As(dkernel), nullptr), lane.As(dbias));

@@ -2,11 +2,16 @@
 #pragma once
 
 #include <cuda_bf16.h>
-#include <cuda_runtime.h>
 
 #include <type_traits>
 
 #include "nn/backend/cuda/kernels.h"
+
+#ifdef __CUDACC__
+#include "nn/backend/cuda/intrinsics.cuh"
+#else
+#include "nn/backend/cuda/emulated/intrinsics.h"
+#endif
 
 namespace halyard::cuda {
 
@@ -14,22 +19,9 @@ inline constexpr int kThreads = 256;
 // Values that a thread moves at once, where the shapes allow.
 inline constexpr int kWide = 8;
 
-// Every kernel calls this before it touches memory. On Hopper and later it lets the next kernel be set up while this
-// one runs, which hides much of the gap between a graph's nodes.
-__device__ __forceinline__ void AwaitInputs() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
 template <typename... Parameters, typename... Arguments>
 void Start(void (*kernel)(Parameters...), cudaStream_t stream, dim3 blocks, int threads, Arguments... arguments) {
-  cudaFuncAttributes compiled;
-  cudaFuncGetAttributes(&compiled, kernel);
-  cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config = {blocks, dim3(threads), 0, stream, &early, compiled.ptxVersion >= 90 ? 1U : 0U};
-  cudaLaunchKernelEx(&config, kernel, arguments...);
+  Start(kernel, stream, blocks, Block{threads}, arguments...);
 }
 
 template <typename T, int N>
@@ -40,13 +32,39 @@ struct alignas(sizeof(T) * N > 16 ? 16 : sizeof(T) * N) Pack {
 template <int N>
 using Floats = Pack<float, N>;
 
+// A pack as it was loaded. Nothing waits for the load until it is widened, so several can be on their way at once. It
+// is kept in whole words, since the compiler would give each smaller value a register of its own straight away.
 template <typename T, int N>
-__device__ __forceinline__ Floats<N> Load(const void* array, size_t index) {
-  const auto raw = *reinterpret_cast<const Pack<T, N>*>(static_cast<const T*>(array) + index);
+struct Fetched {
+  static constexpr bool kInWords = sizeof(T) * N % 4 == 0;
+  std::conditional_t<kInWords, Pack<uint32_t, DivideUp<int>(sizeof(T) * N, 4)>, Pack<T, N>> bits;
+};
+
+template <typename T, int N>
+__device__ __forceinline__ Fetched<T, N> Fetch(const void* array, size_t index) {
+  return *reinterpret_cast<const Fetched<T, N>*>(static_cast<const T*>(array) + index);
+}
+
+template <typename T, int N>
+__device__ __forceinline__ Floats<N> Widen(const Fetched<T, N>& fetched) {
+  Pack<T, N> raw;
+  memcpy(&raw, &fetched, sizeof raw);
   Floats<N> values;
 #pragma unroll
-  for (int i = 0; i < N; ++i) values.v[i] = static_cast<float>(raw.v[i]);
+  for (int i = 0; i < N; ++i) {
+    if constexpr (std::is_same_v<T, __nv_bfloat16> && N > 1) {
+      const uint32_t pair = fetched.bits.v[i / 2];
+      values.v[i] = __uint_as_float(i % 2 == 0 ? pair << 16 : pair & 0xffff0000);
+    } else {
+      values.v[i] = static_cast<float>(raw.v[i]);
+    }
+  }
   return values;
+}
+
+template <typename T, int N>
+__device__ __forceinline__ Floats<N> Load(const void* array, size_t index) {
+  return Widen(Fetch<T, N>(array, index));
 }
 
 template <typename T, int N>
@@ -73,55 +91,6 @@ __device__ __forceinline__ void AddTo(Floats<N>& sum, const Floats<N>& term, flo
   for (int i = 0; i < N; ++i) sum.v[i] += term.v[i] * weight;
 }
 
-template <typename T, int N>
-__device__ __forceinline__ void PassThrough(const Tail& tail, const DeviceBatch* batch, uint32_t index,
-                                            Floats<N>& values) {
-  const Finish& finish = tail.finish;
-  Floats<N> gate = {};
-  if (finish.Gates()) gate = Load<T, N>(tail.gate, index);
-  if (finish.Adds()) AddTo(values, Load<T, N>(tail.addend, index));
-  if (tail.bias != nullptr) AddTo(values, Load<float, N>(tail.bias, index % tail.bias_width));
-  if (finish.Drops()) {
-    const uint64_t key = finish.MaskKey(batch->epoch_key, batch->first_position + index / tail.width);
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      values.v[i] = finish.Apply(values.v[i], finish.Gates(), gate.v[i], true, key, index % tail.width + i);
-    }
-  } else {
-#pragma unroll
-    for (int i = 0; i < N; ++i) values.v[i] = finish.Apply(values.v[i], finish.Gates(), gate.v[i], false, 0, 0);
-  }
-}
-
-// What ChannelSums subtracts from each channel.
-template <typename T, int N>
-__device__ __forceinline__ Floats<N> CentreOf(const ChannelSums& sums, int channel) {
-  if (sums.moments == nullptr) return sums.x != nullptr ? Load<T, N>(sums.x, channel) : Floats<N>{};
-  Floats<N> means;
-#pragma unroll
-  for (int i = 0; i < N; ++i) means.v[i] = sums.moments[channel + i].mean;
-  return means;
-}
-
-template <typename T, int N>
-__device__ __forceinline__ void AddTerms(const ChannelSums& sums, uint32_t index, const Floats<N>& values,
-                                         const Floats<N>& centre, bool counts, Floats<N>& plain, Floats<N>& products) {
-  Floats<N> v = sums.moments != nullptr ? Load<T, N>(sums.x, index) : values;
-  AddTo(v, centre, -1);
-#pragma unroll
-  for (int i = 0; i < N; ++i) {
-    const float u = !counts ? 0 : sums.moments != nullptr ? values.v[i] : v.v[i];
-    plain.v[i] += u;
-    products.v[i] += u * v.v[i];
-  }
-}
-
-// `which` is 0 for the sum of u, and 1 for that of u * v.
-__device__ __forceinline__ void AddToTotal(const ChannelSums& sums, int channels, int block, int channel, int which,
-                                           float share) {
-  atomicAdd(&sums.totals[(block % kTotalCopies * channels + channel) * 2 + which], double{share});
-}
-
 // Calls `visit` with a value of the activations' type.
 template <typename Visit>
 void WithType(const Launch& launch, const Visit& visit) {
@@ -142,14 +111,14 @@ struct Warp {
   static constexpr int stride = 32;
 
   HALYARD_PORTABLE float Sum(float x) const {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) || !defined(__CUDACC__)
     for (int offset = 16; offset > 0; offset /= 2) x += __shfl_xor_sync(~0U, x, offset);
 #endif
     return x;
   }
 
   HALYARD_PORTABLE float Max(float x) const {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) || !defined(__CUDACC__)
     for (int offset = 16; offset > 0; offset /= 2) x = fmaxf(x, __shfl_xor_sync(~0U, x, offset));
 #endif
     return x;

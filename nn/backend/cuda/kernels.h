@@ -123,18 +123,33 @@ void Normalize(const Launch& launch, const NormOperands& operands, const float* 
 void NormalizeGradient(const Launch& launch, const NormOperands& operands, const void* dy, float* dgamma, float* dbeta,
                        const Tail& tail, void* dx);
 
-// In convolution_kernels.cu. They read channels in eights and write them in sixteens, and go back only through strides
-// of 1 and 2. Kernels are in a prepared form, with rows of at most this many times 16 bytes.
-inline constexpr int kMostKernelChunks = 512;
+// In convolution_kernels.cu and kernel_gradient_kernels.cu. They read channels in eights and write them in sixteens, go
+// back only through strides of 1 and 2, and need a tile to fit in shared memory. Kernels are in a prepared form.
+
+bool CanConvolve(bool bfloat16, int rows, const Window& window);
+bool CanConvolveBack(bool bfloat16, int rows, const Window& window);
+bool CanFindKernelGradient(bool bfloat16, int rows, const Window& window);
 
 void Convolve(const Launch& launch, int rows, const Window& window, const void* x, const void* kernel, const Tail& tail,
               const ChannelSums& sums, void* y);
 void ConvolveBack(const Launch& launch, int rows, const Window& window, const void* dy, const void* kernel,
                   const Tail& tail, const ChannelSums& sums, void* dx);
-int64_t KernelGradientScratchBytes(bool bfloat16, int rows, const Window& window);
+int64_t KernelGradientScratchBytes(bool bfloat16, int rows, const Window& window, bool bias);
 // `dbias` may be null.
 void KernelGradient(const Launch& launch, int rows, const Window& window, const void* x, const void* dy, float* scratch,
                     const KernelForms& dkernel, float* dbias);
+
+// In thin_product_kernels.cu.
+
+inline constexpr int kMostThinOutputs = 16;
+
+void MultiplyThin(const Launch& launch, const Product& size, const void* x, const void* kernel, const Tail& tail,
+                  void* y);
+void MultiplyThinBack(const Launch& launch, const Product& size, const void* dy, const void* kernel, const Tail& tail,
+                      void* dx);
+// For any number of outputs; with no inputs, it only sums dy's columns. `dbias` may be null.
+void ThinGradient(const Launch& launch, const Product& size, const void* x, const void* dy, float* dkernel,
+                  float* dbias);
 
 // In row_kernels.cu. `scratch` has room for three floats for each value.
 

@@ -1,5 +1,5 @@
 // Kernels in which each thread computes one pack of the result and passes it through the tail.
-#include "nn/backend/cuda/kernel_tools.cuh"
+#include "nn/backend/cuda/tails.cuh"
 
 namespace halyard::cuda {
 namespace {
@@ -9,8 +9,9 @@ __global__ void MapKernel(Source source, const DeviceBatch* batch, Tail tail, vo
   AwaitInputs();
   const uint32_t index = (blockIdx.x * kThreads + threadIdx.x) * N;
   if (index >= tail.size) return;
+  const TailOperands<T, N> operands(tail, index);
   Floats<N> values = source.template At<T, N>(*batch, tail.width, index);
-  PassThrough<T, N>(tail, batch, index, values);
+  PassThrough(tail, batch, operands, values);
   Store<T, N>(out, index, values);
 }
 

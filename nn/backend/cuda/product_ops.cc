@@ -2,6 +2,14 @@
 #include "nn/backend/cuda/compiler.h"
 
 namespace halyard::cuda {
+namespace {
+
+bool IsThin(const Product& size) {
+  constexpr int64_t kMostInputValues = 1 << 18;
+  return size.out <= kMostThinOutputs && size.rows <= kMostRowsInOneBlock && size.rows * size.in <= kMostInputValues;
+}
+
+}  // namespace
 
 void Compiler::AddProduct(const Multiplication& product, Operand a, Operand b, Operand bias, Operand c, bool branch) {
   const ProductPlan plan = card_.cublas().Plan(product, precision_);
@@ -12,6 +20,13 @@ void Compiler::AddProduct(const Multiplication& product, Operand a, Operand b, O
 }
 
 void Compiler::Add(const op::Dense& product, const Op& op) {
+  if (IsThin(product)) {
+    const Operand x = Of(op.in[0]), kernel = Weights(op.in[1]);
+    tail_.TakeBias(Of(op.in[2]), product.out);
+    return AddTailed({x}, op, [=](const Lane& lane, const Tail& tail, void* y) {
+      MultiplyThin(lane, product, lane[x], lane[kernel], tail, y);
+    });
+  }
   // cuBLAS can add the bias, and apply a ReLU that nothing comes before.
   Finish& finish = tail_.tail.finish;
   const bool relu = !finish.Adds() && !finish.Rescales() && std::exchange(finish.relu, false);
@@ -21,11 +36,23 @@ void Compiler::Add(const op::Dense& product, const Op& op) {
 }
 
 void Compiler::Add(const op::DenseInputGradient& product, const Op& op) {
+  if (IsThin(product)) {
+    const Operand dy = Of(op.in[0]), kernel = Weights(op.in[1]);
+    return AddTailed({dy}, op, [=](const Lane& lane, const Tail& tail, void* dx) {
+      MultiplyThinBack(lane, product, lane[dy], lane[kernel], tail, dx);
+    });
+  }
   AddProduct({.size = {product.rows, product.out, product.in}, .transpose_b = true}, Of(op.in[0]), Weights(op.in[1]),
              {}, Of(op.out[0]));
 }
 
 void Compiler::Add(const op::DenseKernelGradient& product, const Op& op) {
+  if (IsThin(product)) {
+    const Operand x = Of(op.in[0]), dy = Of(op.in[1]), dkernel = Of(op.out[0]), dbias = Of(op.out[1]);
+    return list_.AddBranch({x, dy}, [=](const Lane& lane) {
+      ThinGradient(lane, product, lane[x], lane[dy], lane.As(dkernel), lane.As(dbias));
+    });
+  }
   AddProduct({.size = {product.in, product.rows, product.out}, .transpose_a = true, .float_result = true}, Of(op.in[0]),
              Of(op.in[1]), {}, Of(op.out[0]), /*branch=*/true);
   AddBiasGradient(op.in[1], op.out[1]);
