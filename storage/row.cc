@@ -40,7 +40,7 @@ class MergingCursor : public RowCursor {
   absl::StatusOr<bool> Next(Row& row) override {
     const auto after = [&](int a, int b) {
       const auto order = rows_[a].id <=> rows_[b].id;
-      return order != 0 ? order > 0 : a < b;
+      return std::is_eq(order) ? a < b : std::is_gt(order);
     };
     for (const int source : spent_) {
       ASSIGN_OR_RETURN(const bool more, cursors_[source]->Next(rows_[source]));
