@@ -124,8 +124,8 @@ std::span<const Registers, kWarpThreads> ShareInWarp(const Registers& own) {
 }
 
 void CopyLater(Chunk* to, Chunk value) {
-  Require(to >= shared_chunks && to < shared_chunks + running.shared_bytes / sizeof(Chunk),
-          "copy outside shared memory");
+  const size_t end = (to + 1 - shared_chunks) * int64_t{sizeof(Chunk)};
+  Require(to >= shared_chunks && end <= running.shared_bytes, "copy outside shared memory");
   std::memset(to, kNanByte, sizeof *to);
   running.threads[threadIdx.x].copies.emplace_back(to, value);
 }
